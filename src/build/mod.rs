@@ -1,0 +1,162 @@
+//! Runs the stages in order: plan, images, bundle, config image, record.
+
+mod folder;
+mod record;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use folder::BundleFolder;
+pub use record::{BuildOptions, ImageSummary, Record};
+
+use crate::bundle::{Bundle, ComposeExtension};
+use crate::catalog::Catalog;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::files::shown;
+use crate::image::{Assembler, Image, Store, reference};
+use crate::progress::Progress;
+use crate::settings::Settings;
+use crate::topology::{self, Plan, Source};
+
+#[derive(Clone)]
+pub struct NamedImage {
+    pub name: String,
+    pub image: Image,
+}
+
+impl NamedImage {
+    /// As the bundle names it.
+    pub fn reference(&self) -> String {
+        format!("{}:{}", self.name, self.image.content_tag())
+    }
+
+    fn summary(&self) -> ImageSummary {
+        ImageSummary { name: self.name.clone(), tag: self.image.content_tag(), digest: self.image.digest() }
+    }
+}
+
+pub struct Build {
+    pub record: Record,
+    pub plan: Plan,
+    pub bundle: Bundle,
+    pub folder: PathBuf,
+    pub compose_extension: ComposeExtension,
+    pub service_images: Vec<NamedImage>,
+    pub config_image: NamedImage,
+}
+
+impl Build {
+    /// With the config image last.
+    pub fn images(&self) -> impl Iterator<Item = &NamedImage> {
+        self.service_images.iter().chain([&self.config_image])
+    }
+}
+
+/// The working folder, with the settings and the cache that go with it.
+pub struct Workspace {
+    pub catalog: Catalog,
+    pub settings: Settings,
+    pub store: Arc<Store>,
+    pub progress: Arc<dyn Progress>,
+}
+
+impl Workspace {
+    pub async fn build(&self, source: Source, options: BuildOptions) -> Result<Build> {
+        let build = self.make(source, options).await?;
+        build.record.write(self.catalog.root())?;
+        Ok(build)
+    }
+
+    /// The record that `argument` means: by name, by bundle folder, by source, or the latest.
+    pub fn find_record(&self, argument: Option<&str>) -> Result<Option<Record>> {
+        let root = self.catalog.root();
+        let mut records = Record::all(root)?.into_iter();
+        let Some(argument) = argument else { return Ok(records.next()) };
+        let folder = root.join(argument).canonicalize().ok();
+        let source = Source::resolve(argument, &self.catalog).ok();
+        Ok(records.find(|record| {
+            record.name == argument
+                || Some(&record.source) == source.as_ref()
+                || (folder.is_some() && root.join(record.bundle_path()).canonicalize().ok() == folder)
+        }))
+    }
+
+    /// The recorded build, brought up to date with its recorded options, or else a first build.
+    pub async fn current_build(&self, argument: Option<&str>) -> Result<Build> {
+        let Some(recorded) = self.find_record(argument)? else {
+            let argument = argument.ok_or_else(nothing_built)?;
+            let source = Source::resolve(argument, &self.catalog)?;
+            self.progress.note(&format!("{source} has not been built here, so it is built first"));
+            return self.build(source, BuildOptions::default()).await;
+        };
+        let within = |error: Error| error.within(format_args!("the recorded build of {}", recorded.name));
+        let build = self.make(recorded.source.clone(), recorded.options.clone()).await.map_err(within)?;
+        let changed = build.record.images.iter().filter(|image| !recorded.images.contains(image));
+        let changed: Vec<&str> = changed.map(|image| image.name.as_str()).collect();
+        if !changed.is_empty() {
+            self.progress.note(&format!(
+                "The inputs of {} changed since it was built; rebuilt {} with the recorded options",
+                recorded.name,
+                changed.join(", ")
+            ));
+            build.record.write(self.catalog.root())?;
+        }
+        Ok(build)
+    }
+
+    /// Gives the engine whichever of the build's images it lacks.
+    pub async fn load(&self, build: &Build, engine: &Engine) -> Result<()> {
+        for named in build.images() {
+            engine.load(&named.image, &named.reference(), &self.store, &*self.progress).await?;
+        }
+        Ok(())
+    }
+
+    async fn make(&self, source: Source, options: BuildOptions) -> Result<Build> {
+        let Self { catalog, store, progress, .. } = self;
+        options.tag.as_deref().map(reference::check_tag).transpose().map_err(|error| error.within("--tag"))?;
+        let plan = topology::plan(&source, &options.plan, catalog)?;
+        let assembler = Assembler { catalog, store, progress: &**progress };
+
+        let mut service_images = Vec::new();
+        let mut tags = BTreeMap::new();
+        for image in &plan.images {
+            let tag = if options.config_only {
+                options.tag.clone().unwrap_or("latest".into())
+            } else {
+                let built = assembler
+                    .image(image)
+                    .map_err(|error| error.within(format_args!("cannot build {}", image.name)))?;
+                let tag = built.content_tag();
+                service_images.push(NamedImage { name: image.name.clone(), image: built });
+                tag
+            };
+            tags.insert(image.name.clone(), tag);
+        }
+        let bundle = Bundle::render(&plan, &tags)?;
+        let name = plan.config_image_name();
+        let config_image = NamedImage { image: assembler.scratch_image(&name, bundle.config_image_tree())?, name };
+
+        let compose_extension = options.compose_extension.or(self.settings.compose_extension).unwrap_or_default();
+        let images = service_images.iter().chain([&config_image]).map(NamedImage::summary).collect();
+        let record = Record { name: plan.name.clone(), source, options, built_at: Record::now(), images };
+        let folder = catalog.root().join(record.bundle_path());
+        let tree = bundle.folder_tree(compose_extension, &catalog.template("Dockerfile.tera")?)?;
+        let mut on_disk = BundleFolder::open(&folder)?;
+        on_disk.write(&tree, &bundle, store)?;
+        if on_disk.has_stale_data(&bundle) {
+            progress.warn(&format!(
+                "{} holds data from before {name} changed; `topo up {name} --fresh` starts without it",
+                shown(&folder),
+                name = plan.name
+            ));
+        }
+        Ok(Build { record, plan, bundle, folder, compose_extension, service_images, config_image })
+    }
+}
+
+pub fn nothing_built() -> Error {
+    Error::input("nothing has been built in this folder").help("name a topology; `topo list` shows them")
+}

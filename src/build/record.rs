@@ -1,0 +1,74 @@
+//! What was last built under each name, so that later commands use that very build.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::bundle::ComposeExtension;
+use crate::error::Result;
+use crate::files::{self, Stored};
+use crate::image::Digest;
+use crate::topology::{PlanOptions, Source};
+
+const FOLDER: &str = ".topo/builds";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BuildOptions {
+    #[serde(flatten)]
+    pub plan: PlanOptions,
+    pub out: Option<PathBuf>,
+    /// A moving tag, or with `config_only` the tag of the existing images.
+    pub tag: Option<String>,
+    pub config_only: bool,
+    pub compose_extension: Option<ComposeExtension>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ImageSummary {
+    pub name: String,
+    pub tag: String,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub name: String,
+    pub source: Source,
+    pub options: BuildOptions,
+    /// In RFC 3339 form with nanoseconds, which sorts as text.
+    pub built_at: String,
+    /// The config image is last.
+    pub images: Vec<ImageSummary>,
+}
+
+impl Stored for Record {
+    const VERSION: u64 = 1;
+}
+
+impl Record {
+    pub fn now() -> String {
+        humantime::format_rfc3339_nanos(SystemTime::now()).to_string()
+    }
+
+    /// Relative to the working folder, unless `--out` was absolute.
+    pub fn bundle_path(&self) -> PathBuf {
+        self.options.out.clone().unwrap_or_else(|| Path::new("build").join(&self.name))
+    }
+
+    /// Every record in the working folder, newest first.
+    pub fn all(working_folder: &Path) -> Result<Vec<Self>> {
+        let entries = fs::read_dir(working_folder.join(FOLDER)).into_iter().flatten().flatten();
+        let paths = entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"));
+        let mut records: Vec<Self> = paths.filter_map(|path| Self::load(&path).transpose()).collect::<Result<_>>()?;
+        records.sort_by(|a, b| b.built_at.cmp(&a.built_at));
+        Ok(records)
+    }
+
+    pub fn write(&self, working_folder: &Path) -> Result<()> {
+        self.save(&working_folder.join(FOLDER).join(format!("{}.json", self.name)))?;
+        files::write_atomically(&working_folder.join(".topo/.gitignore"), &b"*\n"[..], 0o644)
+    }
+}

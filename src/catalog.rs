@@ -1,0 +1,199 @@
+//! The data folders: embedded in the binary, and overridden entry by entry from the working folder.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, DirEntry, include_dir};
+
+use crate::error::{Error, Result};
+use crate::files;
+use crate::tree::{self, Entry, Links, Tree};
+use crate::yaml::Document;
+
+static TOPOLOGIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/topologies");
+static BASE_IMAGES: Dir = include_dir!("$CARGO_MANIFEST_DIR/base_images");
+static TEST_COMPOSER: Dir = include_dir!("$CARGO_MANIFEST_DIR/test_composer");
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shelf {
+    Topologies,
+    BaseImages,
+    TestComposer,
+}
+
+impl Shelf {
+    pub fn folder_name(self) -> &'static str {
+        match self {
+            Self::Topologies => "topologies",
+            Self::BaseImages => "base_images",
+            Self::TestComposer => "test_composer",
+        }
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Topologies => "topology",
+            Self::BaseImages => "base image",
+            Self::TestComposer => "test template",
+        }
+    }
+
+    fn embedded(self) -> &'static Dir<'static> {
+        match self {
+            Self::Topologies => &TOPOLOGIES,
+            Self::BaseImages => &BASE_IMAGES,
+            Self::TestComposer => &TEST_COMPOSER,
+        }
+    }
+
+    pub fn built_in(self) -> impl Iterator<Item = Folder> {
+        self.embedded().dirs().map(move |dir| Folder::BuiltIn(self, dir))
+    }
+}
+
+pub struct Catalog {
+    root: PathBuf,
+}
+
+impl Catalog {
+    pub fn new(working_folder: impl Into<PathBuf>) -> Self {
+        Self { root: working_folder.into() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Where the user's own entry of this name is, or would be.
+    pub fn local_path(&self, shelf: Shelf, name: &str) -> PathBuf {
+        self.root.join(shelf.folder_name()).join(name)
+    }
+
+    pub fn find(&self, shelf: Shelf, name: &str) -> Option<Folder> {
+        if name.is_empty() || name.starts_with('.') || name.contains('/') {
+            return None;
+        }
+        let path = self.local_path(shelf, name);
+        // A lock alone only pins more packages for the built-in recipe.
+        let is_own = match shelf {
+            Shelf::BaseImages => ["image.yml", "Dockerfile"].iter().any(|file| path.join(file).exists()),
+            _ => path.is_dir(),
+        };
+        if is_own {
+            return Some(Folder::Disk(path));
+        }
+        shelf.embedded().get_dir(name).map(|dir| Folder::BuiltIn(shelf, dir))
+    }
+
+    pub fn require(&self, shelf: Shelf, name: &str) -> Result<Folder> {
+        self.find(shelf, name).ok_or_else(|| {
+            Error::input(format!("there is no {} named `{name}`", shelf.noun()))
+                .suggest(name, self.list(shelf).iter().map(|(name, _)| name))
+        })
+    }
+
+    pub fn list(&self, shelf: Shelf) -> Vec<(String, Folder)> {
+        let own = fs::read_dir(self.root.join(shelf.folder_name())).into_iter().flatten().flatten();
+        let names: BTreeSet<String> = own
+            .map(|entry| entry.file_name())
+            .chain(shelf.embedded().dirs().map(|dir| dir.path().into()))
+            .filter_map(|name| name.into_string().ok())
+            .collect();
+        names.into_iter().filter_map(|name| Some((name.clone(), self.find(shelf, &name)?))).collect()
+    }
+
+    /// A file of `templates/`, if there is one of this name.
+    pub fn find_template(&self, name: &str) -> Result<Option<String>> {
+        let own = self.root.join("templates").join(name);
+        if own.is_file() {
+            return files::read_text(&own).map(Some);
+        }
+        Ok(TEMPLATES.get_file(name).and_then(|file| file.contents_utf8()).map(str::to_owned))
+    }
+
+    pub fn template(&self, name: &str) -> Result<String> {
+        self.find_template(name)?.ok_or_else(|| Error::input(format!("there is no templates/{name}")))
+    }
+}
+
+/// One entry of a data folder.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Folder {
+    Disk(PathBuf),
+    BuiltIn(Shelf, &'static Dir<'static>),
+}
+
+impl Folder {
+    pub fn is_built_in(&self) -> bool {
+        matches!(self, Self::BuiltIn(..))
+    }
+
+    /// How messages name a file in this folder.
+    pub fn label(&self, file: &str) -> String {
+        match self {
+            Self::Disk(path) => files::shown(&path.join(file)),
+            Self::BuiltIn(shelf, dir) => {
+                format!("<built-in>/{}/{}", shelf.folder_name(), dir.path().join(file).display())
+            }
+        }
+    }
+
+    pub fn has(&self, file: &str) -> bool {
+        match self {
+            Self::Disk(path) => path.join(file).exists(),
+            Self::BuiltIn(_, dir) => dir.contains(dir.path().join(file)),
+        }
+    }
+
+    pub fn text(&self, file: &str) -> Result<String> {
+        match self {
+            Self::Disk(path) => files::read_text(&path.join(file)),
+            Self::BuiltIn(_, dir) => dir
+                .get_file(dir.path().join(file))
+                .and_then(|file| file.contents_utf8())
+                .map(str::to_owned)
+                .ok_or_else(|| Error::input(format!("there is no {}", self.label(file)))),
+        }
+    }
+
+    pub fn document(&self, file: &str) -> Result<Document> {
+        Document::parse(self.label(file), self.text(file)?)
+    }
+
+    /// The content of `subfolder`, or of the whole folder for `""`, without the hidden files and
+    /// backups that editors and interpreters leave. A missing subfolder is empty.
+    pub fn tree(&self, subfolder: &str) -> Result<Tree> {
+        match self {
+            Self::Disk(_) if !self.has(subfolder) => Ok(Tree::default()),
+            Self::Disk(path) => Tree::read_filtered(&path.join(subfolder), "", Links::Follow, |path| !is_litter(path)),
+            Self::BuiltIn(_, dir) => {
+                let whole = embedded_tree(dir);
+                Ok(whole.below(subfolder).map(|(path, entry)| (path, entry.clone())).collect())
+            }
+        }
+    }
+}
+
+fn is_litter(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.') || name.ends_with('~') || name == "__pycache__"
+}
+
+fn embedded_tree(dir: &'static Dir<'static>) -> Tree {
+    let mut tree = Tree::default();
+    for entry in dir.entries().iter().filter(|entry| !is_litter(entry.path())) {
+        let path = entry.path().to_string_lossy();
+        let (_, name) = tree::split(&path);
+        match entry {
+            DirEntry::Dir(dir) => tree.graft(name, embedded_tree(dir)),
+            // Embedding loses modes, so the shebang stands for the run bit.
+            DirEntry::File(file) if file.contents().starts_with(b"#!") => {
+                tree.insert(name, Entry::script(file.contents()));
+            }
+            DirEntry::File(file) => tree.insert(name, Entry::text(file.contents())),
+        }
+    }
+    tree
+}

@@ -1,0 +1,70 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indicatif::HumanBytes;
+use serde_json::{Value, json};
+
+use super::Outcome;
+use super::terminal::{Terminal, table};
+use super::topology_args::SourceArgs;
+use crate::build::{Build, BuildOptions};
+use crate::bundle::ComposeExtension;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::files::shown;
+use crate::progress::Progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+    /// Write the bundle here; the default is build/NAME
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Add this moving tag beside the content tags
+    #[arg(long)]
+    tag: Option<String>,
+    /// Build no base images, and name existing ones by --tag (default: latest)
+    #[arg(long, conflicts_with_all = ["mongo_bin", "libvoidstar"])]
+    config_only: bool,
+    /// Do not load the images into Docker
+    #[arg(long)]
+    no_load: bool,
+    /// The compose file's extension in the bundle; snouty needs yaml
+    #[arg(long, value_name = "EXTENSION")]
+    compose_extension: Option<ComposeExtension>,
+}
+
+pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    let workspace = super::workspace(terminal)?;
+    let Args { source, out, tag, config_only, no_load, compose_extension } = args;
+    let (source, plan) = source.resolve(&workspace.catalog)?;
+    let build = workspace.build(source, BuildOptions { plan, out, tag, config_only, compose_extension }).await?;
+
+    if !no_load {
+        match Engine::connect().await {
+            Ok(engine) => {
+                workspace.load(&build, &engine).await?;
+                if let Some(tag) = &build.record.options.tag {
+                    for image in build.images() {
+                        engine.tag(&image.reference(), &format!("{}:{tag}", image.name)).await?;
+                    }
+                }
+            }
+            Err(error) => terminal.warn(&format!("the images are built but not loaded: {}", error.message)),
+        }
+    }
+    terminal.result(&summary(&build), || format!("Bundle: {}\n{}", shown(&build.folder), image_table(&build, "")));
+    Ok(None)
+}
+
+pub fn summary(build: &Build) -> Value {
+    json!({"bundle": shown(&build.folder), "images": build.record.images})
+}
+
+pub fn image_table(build: &Build, prefix: &str) -> String {
+    table(build.images().map(|named| {
+        let size = HumanBytes(named.image.compressed_size());
+        [format!("  {prefix}{}", named.reference()), named.image.digest().to_string(), size.to_string()]
+    }))
+}

@@ -1,0 +1,42 @@
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Outcome;
+use super::terminal::{Terminal, plural};
+use super::topology_args::BuiltArgs;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::files::shown;
+use crate::progress::Progress;
+use crate::rehearsal::in_place::InPlace;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    built: BuiltArgs,
+    /// Also delete the data and logs, even those that only root could
+    #[arg(long, short)]
+    volumes: bool,
+}
+
+pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    let workspace = super::workspace(terminal)?;
+    let folder = args.built.folder(&workspace)?;
+    let bundle = InPlace::new(Engine::connect().await?, &folder);
+    let step = terminal.begin(&format!("Stopping {}", shown(&folder)), None);
+    let removed = bundle.down().await?;
+    if args.volumes {
+        bundle.delete_data(&workspace).await?;
+    }
+    drop(step);
+    terminal.result(&json!({"containers_removed": removed, "data_deleted": args.volumes}), || {
+        let data = if args.volumes {
+            "and deleted the data and logs"
+        } else {
+            "and kept any data and logs; --volumes deletes them"
+        };
+        format!("Removed {} {data}", plural(removed, "container"))
+    });
+    Ok(None)
+}

@@ -1,0 +1,129 @@
+//! The command line: one file for each command, and the only code that prints.
+
+mod build;
+mod completions;
+mod doctor;
+mod down;
+mod init;
+mod list;
+mod logs;
+mod plan;
+mod push;
+mod schema;
+mod smoke;
+mod terminal;
+mod topology_args;
+mod up;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+use terminal::Terminal;
+
+use crate::build::Workspace;
+use crate::catalog::Catalog;
+use crate::error::{Context, Kind, Result};
+use crate::image::Store;
+use crate::rehearsal::Verdict;
+use crate::settings::{self, Settings};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done, or valid
+  1  the thing under test failed
+  2  bad usage or input
+  3  inconclusive
+  4  the environment failed; nothing was launched, so a retry is safe";
+
+/// Take a distributed system from a short description to a tested Antithesis run.
+#[derive(Parser)]
+#[command(name = "topo", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as one JSON document
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+    /// Print no progress; warnings and errors still appear
+    #[arg(long, short, global = true, help_heading = "Output")]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the topologies, base images and test templates that are available
+    List,
+    /// Start an editable topology in topologies/NAME
+    Init(init::Args),
+    /// Show a topology's services, their addresses and who gets faults
+    Plan(plan::Args),
+    /// Write the compose bundle, build the images, and load them if Docker answers
+    Build(build::Args),
+    /// Start a bundle and wait until it is ready
+    Up(up::Args),
+    /// Stop and remove a bundle's containers
+    Down(down::Args),
+    /// Read the logs of a bundle's services
+    Logs(logs::Args),
+    /// Start in isolation, run every test command once without faults, and remove
+    Smoke(smoke::Args),
+    /// Upload builds to a registry
+    Push(push::Args),
+    /// Check that the prerequisites are in place
+    Doctor,
+    /// Print a JSON Schema, for editors
+    Schema(schema::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+/// How a command ended, once it has printed its result. `None` is success.
+type Outcome = Option<Kind>;
+
+fn outcome_of(verdict: Verdict) -> Outcome {
+    match verdict {
+        Verdict::Valid => None,
+        Verdict::Invalid => Some(Kind::Failed),
+        Verdict::Unknown => Some(Kind::Inconclusive),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let terminal = Arc::new(Terminal::new(cli.json, cli.quiet));
+    let runtime = tokio::runtime::Runtime::new().or_environment("cannot start");
+    let outcome = runtime.and_then(|runtime| runtime.block_on(run(cli.command, &terminal))).unwrap_or_else(|error| {
+        terminal.error(&error);
+        Some(error.kind)
+    });
+    outcome.map_or(ExitCode::SUCCESS, |kind| ExitCode::from(kind as u8))
+}
+
+async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    match command {
+        Command::List => list::run(terminal),
+        Command::Init(args) => init::run(args, terminal),
+        Command::Plan(args) => plan::run(args, terminal),
+        Command::Build(args) => build::run(args, terminal).await,
+        Command::Up(args) => up::run(args, terminal).await,
+        Command::Down(args) => down::run(args, terminal).await,
+        Command::Logs(args) => logs::run(args, terminal).await,
+        Command::Smoke(args) => smoke::run(args, terminal).await,
+        Command::Push(args) => push::run(args, terminal).await,
+        Command::Doctor => doctor::run(terminal).await,
+        Command::Schema(args) => schema::run(args, terminal),
+        Command::Completions(args) => completions::run(args, terminal),
+    }
+}
+
+fn catalog() -> Result<Catalog> {
+    std::env::current_dir().or_environment("cannot find the working folder").map(Catalog::new)
+}
+
+fn workspace(terminal: &Arc<Terminal>) -> Result<Workspace> {
+    let catalog = catalog()?;
+    let settings = Settings::load(catalog.root())?;
+    let store = Arc::new(Store::open(&settings::cache_folder()?)?);
+    Ok(Workspace { catalog, settings, store, progress: terminal.clone() })
+}

@@ -1,0 +1,40 @@
+use super::Outcome;
+use super::terminal::{Terminal, plural, table};
+use super::topology_args::SourceArgs;
+use crate::error::Result;
+use crate::topology::{self, Service};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
+    let catalog = super::catalog()?;
+    let (source, options) = args.source.resolve(&catalog)?;
+    let plan = topology::plan(&source, &options, &catalog)?;
+    terminal.result(&plan, || {
+        let heading = ["SERVICE", "IMAGE", "ADDRESS", "PORT", "ROLE", "SET", "FAULTS"].map(String::from);
+        let row = |service: &Service| {
+            let origin = if plan.builds_image(&service.image) { "" } else { " (not built by topo)" };
+            [
+                service.name.clone(),
+                format!("{}{origin}", service.image),
+                cell(&service.address),
+                cell(&service.port),
+                cell(&service.role),
+                cell(&service.replica_set),
+                if service.faults { "yes" } else { "no" }.into(),
+            ]
+        };
+        let subnet = plan.subnet.map(|subnet| format!(" on {subnet}")).unwrap_or_default();
+        let rows = table([heading].into_iter().chain(plan.services.iter().map(row)));
+        format!("{}: {}{subnet}\n\n{rows}", plan.name, plural(plan.services.len(), "service"))
+    });
+    Ok(None)
+}
+
+fn cell(value: &Option<impl ToString>) -> String {
+    value.as_ref().map_or("-".into(), ToString::to_string)
+}

@@ -1,0 +1,35 @@
+use schemars::schema_for;
+
+use super::Outcome;
+use super::terminal::Terminal;
+use crate::error::Result;
+use crate::files;
+use crate::image::recipe::Recipe;
+use crate::settings::Settings;
+use crate::topology::file::TopologyFile;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(default_value = "topology")]
+    format: Format,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Format {
+    /// topology.yml
+    Topology,
+    /// image.yml
+    Image,
+    /// topo.yml
+    Settings,
+}
+
+pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
+    let schema = match args.format {
+        Format::Topology => schema_for!(TopologyFile),
+        Format::Image => schema_for!(Recipe),
+        Format::Settings => schema_for!(Settings),
+    };
+    terminal.write(files::pretty_json(&schema).as_bytes());
+    Ok(None)
+}

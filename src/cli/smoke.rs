@@ -1,0 +1,60 @@
+use std::sync::Arc;
+
+use super::terminal::{Terminal, plural, table};
+use super::topology_args::BuiltArgs;
+use super::{Outcome, outcome_of};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::rehearsal::smoke::{self, CommandResult, Limits, Smoke};
+use crate::rehearsal::{Verdict, logs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    built: BuiltArgs,
+    /// How long to wait for setup_complete; the default is Antithesis's own limit
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    timeout: humantime::Duration,
+    /// How long each test command may take
+    #[arg(long, value_name = "DURATION", default_value = "10m")]
+    command_timeout: humantime::Duration,
+}
+
+pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    let workspace = super::workspace(terminal)?;
+    let engine = Engine::connect().await?;
+    let build = args.built.build(&workspace).await?;
+    let smoke =
+        smoke::smoke(&build, engine, &Limits { setup: *args.timeout, command: *args.command_timeout }, &workspace)
+            .await?;
+
+    // A script that lacks a program often says so and carries on.
+    for result in smoke.commands.iter().filter(|result| result.exit_code == Some(0) && !result.stderr.trim().is_empty())
+    {
+        terminal.warn(&format!(
+            "{} exited with code 0, but{}",
+            result.command,
+            logs::excerpt("its stderr", &result.stderr)
+        ));
+    }
+    smoke.problems.iter().for_each(|problem| terminal.error(&Error::failed(problem)));
+    terminal.result(&smoke, || describe(&smoke));
+    Ok(outcome_of(smoke.verdict))
+}
+
+fn describe(smoke: &Smoke) -> String {
+    let row = |result: &CommandResult| {
+        let status = if result.exit_code == Some(0) { "ok" } else { "FAILED" };
+        [status.into(), result.command.to_string(), format!("{:.1} s", result.seconds)]
+    };
+    let setup = smoke.setup_seconds.map(|seconds| ["ok".into(), "setup_complete".into(), format!("{seconds:.1} s")]);
+    let first_problem = smoke.problems.first().and_then(|problem| problem.lines().next()).unwrap_or_default();
+    let verdict = match smoke.verdict {
+        Verdict::Valid => format!("valid: {} passed", plural(smoke.commands.len(), "command")),
+        Verdict::Unknown => format!("unknown: {first_problem}"),
+        Verdict::Invalid => format!("invalid: {first_problem}"),
+    };
+    let rows = table(setup.into_iter().chain(smoke.commands.iter().map(row)));
+    format!("{rows}{verdict}\nLogs: {}", smoke.record.join("logs").display())
+}

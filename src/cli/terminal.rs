@@ -1,0 +1,105 @@
+//! Results go to stdout, and everything else to stderr. A log file gets plain lines.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use crate::error::Error;
+use crate::progress::{Progress, Silent, Step};
+use crate::{files, settings};
+
+pub struct Terminal {
+    pub json: bool,
+    quiet: bool,
+    /// `None` when stderr is not a terminal.
+    bars: Option<MultiProgress>,
+}
+
+impl Terminal {
+    pub fn new(json: bool, quiet: bool) -> Self {
+        let bars = Some(MultiProgress::new()).filter(|bars| io::stderr().is_terminal() && !bars.is_hidden());
+        Self { json, quiet, bars }
+    }
+
+    /// Prints `value` with `--json`, and otherwise what `text` makes.
+    pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) {
+        let text = if self.json { files::pretty_json(value) } else { text().trim_end().to_owned() + "\n" };
+        self.write(text.as_bytes());
+    }
+
+    /// Returns false once nobody reads, as when `head` has had enough.
+    pub fn write(&self, bytes: &[u8]) -> bool {
+        io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()).is_ok()
+    }
+
+    pub fn error(&self, error: &Error) {
+        self.aside(&format!("{} {error}", self.paint("error:", 31)));
+    }
+
+    fn aside(&self, line: &str) {
+        let print = || drop(writeln!(io::stderr(), "{line}"));
+        self.bars.as_ref().map_or_else(print, |bars| bars.suspend(print));
+    }
+
+    fn paint(&self, text: &str, colour: u8) -> String {
+        let is_coloured = self.bars.is_some() && settings::variable("NO_COLOR").is_none();
+        if is_coloured { format!("\x1b[1;{colour}m{text}\x1b[0m") } else { text.to_owned() }
+    }
+}
+
+impl Progress for Terminal {
+    fn begin(&self, what: &str, total_bytes: Option<u64>) -> Arc<dyn Step> {
+        let Some(bars) = self.bars.as_ref().filter(|_| !self.quiet) else {
+            self.note(&total_bytes.map_or(what.to_owned(), |bytes| format!("{what} ({})", HumanBytes(bytes))));
+            return Arc::new(Silent);
+        };
+        let template = match total_bytes {
+            Some(_) => "{spinner} {prefix} [{bar:20}] {bytes} of {total_bytes}",
+            None => "{spinner} {prefix} ({elapsed}) {wide_msg}",
+        };
+        let style = ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> ");
+        let bar = ProgressBar::new(total_bytes.unwrap_or(0)).with_style(style).with_prefix(what.to_owned());
+        let bar = bars.add(bar.with_finish(ProgressFinish::AndClear));
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Arc::new(bar)
+    }
+
+    fn note(&self, message: &str) {
+        if !self.quiet {
+            self.aside(message);
+        }
+    }
+
+    fn warn(&self, message: &str) {
+        self.aside(&format!("{} {message}", self.paint("warning:", 33)));
+    }
+}
+
+impl Step for ProgressBar {
+    fn set_position(&self, bytes: u64) {
+        Self::set_position(self, bytes);
+    }
+
+    fn set_status(&self, status: &str) {
+        self.set_message(status.to_owned());
+    }
+}
+
+/// Rows as aligned columns.
+pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widths: [usize; COLUMNS] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; COLUMNS]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        cells.trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

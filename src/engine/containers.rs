@@ -1,0 +1,147 @@
+//! Watching containers and running commands in them.
+
+use std::collections::HashMap;
+
+use bollard::container::LogOutput;
+use bollard::exec::StartExecResults;
+use bollard::models::{ContainerStateStatusEnum as Status, ExecConfig, HealthStatusEnum as Health};
+use bollard::query_parameters::{ListContainersOptions, LogsOptions};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+
+use super::{Engine, Labels, if_found};
+use crate::error::{Context, Result};
+
+/// Of each of a command's streams, only the end is kept.
+const KEPT_OUTPUT_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Container {
+    pub id: String,
+    pub name: String,
+    /// Its service in the compose file, or else its name.
+    pub service: String,
+    pub labels: HashMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// Created, or not yet past its healthcheck, whose last output this holds.
+    Starting(String),
+    Unhealthy(String),
+    /// Running, and healthy if it has a healthcheck.
+    Ready,
+    Exited {
+        code: i64,
+        out_of_memory: bool,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub exit_code: Option<i64>,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+impl Output {
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&self.stdout).into_owned()
+    }
+
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.stderr).into_owned()
+    }
+
+    fn append(&mut self, chunk: &LogOutput) {
+        let kept = if matches!(chunk, LogOutput::StdErr { .. }) { &mut self.stderr } else { &mut self.stdout };
+        kept.extend_from_slice(chunk.as_ref());
+        kept.drain(..kept.len().saturating_sub(KEPT_OUTPUT_BYTES));
+    }
+}
+
+impl Engine {
+    /// Running or not, ordered by name.
+    pub async fn containers(&self, labels: &Labels) -> Result<Vec<Container>> {
+        let options = ListContainersOptions { all: true, filters: Some(labels.filter()), ..Default::default() };
+        let listed = self.docker.list_containers(Some(options)).await.or_environment("cannot list containers")?;
+        let mut containers: Vec<Container> = listed
+            .into_iter()
+            .map(|container| {
+                let name =
+                    container.names.into_iter().flatten().next().unwrap_or_default().trim_start_matches('/').to_owned();
+                let labels = container.labels.unwrap_or_default();
+                let service = labels.get("com.docker.compose.service").unwrap_or(&name).clone();
+                Container { id: container.id.unwrap_or_default(), name, service, labels }
+            })
+            .collect();
+        containers.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(containers)
+    }
+
+    /// `None` if the container is gone.
+    pub async fn state(&self, container: &Container) -> Result<Option<State>> {
+        let answer = self.docker.inspect_container(&container.id, None).await;
+        let Some(found) = if_found(answer, format_args!("cannot inspect {}", container.name))? else { return Ok(None) };
+        let state = found.state.unwrap_or_default();
+        let health = state.health.unwrap_or_default();
+        let last_probe = health.log.into_iter().flatten().last().and_then(|probe| probe.output).unwrap_or_default();
+        Ok(Some(match (state.status, health.status) {
+            (Some(Status::EXITED | Status::DEAD), _) => {
+                State::Exited { code: state.exit_code.unwrap_or(-1), out_of_memory: state.oom_killed == Some(true) }
+            }
+            (Some(Status::RUNNING), Some(Health::UNHEALTHY)) => State::Unhealthy(last_probe),
+            (Some(Status::RUNNING), status) if status != Some(Health::STARTING) => State::Ready,
+            _ => State::Starting(last_probe),
+        }))
+    }
+
+    /// Runs `command` to its end. `output` fills as it goes, so it is of use after a timeout too.
+    pub async fn exec(
+        &self,
+        container: &Container,
+        command: &[&str],
+        env: &[String],
+        output: &mut Output,
+    ) -> Result<()> {
+        let attempt = format!("cannot run a command in {}", container.service);
+        let config = ExecConfig {
+            cmd: Some(command.iter().map(ToString::to_string).collect()),
+            env: Some(env.to_vec()),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            ..Default::default()
+        };
+        let id = self.docker.create_exec(&container.id, config).await.or_environment(&attempt)?.id;
+        if let StartExecResults::Attached { output: mut chunks, .. } =
+            self.docker.start_exec(&id, None).await.or_environment(&attempt)?
+        {
+            while let Some(chunk) = chunks.try_next().await.or_environment(&attempt)? {
+                output.append(&chunk);
+            }
+        }
+        // The streams can close before the process ends.
+        loop {
+            let exec = self.docker.inspect_exec(&id).await.or_environment(&attempt)?;
+            if exec.running != Some(true) {
+                output.exit_code = exec.exit_code;
+                return Ok(());
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    }
+
+    /// What the container printed, on both streams.
+    pub fn output(
+        &self,
+        container: &Container,
+        tail: Option<usize>,
+        follow: bool,
+    ) -> impl Stream<Item = Result<bytes::Bytes>> {
+        let tail = tail.map_or("all".to_owned(), |lines| lines.to_string());
+        let options = LogsOptions { stdout: true, stderr: true, follow, tail, ..Default::default() };
+        let attempt = format!("cannot read the output of {}", container.service);
+        self.docker
+            .logs(&container.id, Some(options))
+            .map(move |chunk| chunk.map(LogOutput::into_bytes).or_environment(&attempt))
+    }
+}

@@ -1,0 +1,61 @@
+//! Images in the engine.
+
+use std::sync::Arc;
+
+use bollard::models::ImageInspect;
+use bollard::query_parameters::{ImportImageOptions, InspectImageOptions, TagImageOptions};
+use futures_util::TryStreamExt;
+
+use super::{Engine, if_found};
+use crate::error::{Context, Error, Result};
+use crate::image::{Image, Store, archive};
+use crate::progress::Progress;
+
+impl Engine {
+    pub async fn has_image(&self, reference: &str) -> Result<bool> {
+        Ok(self.inspect_image(reference).await?.is_some())
+    }
+
+    /// Makes `reference` name `image`, sending it only if the engine lacks it.
+    pub async fn load(
+        &self,
+        image: &Image,
+        reference: &str,
+        store: &Arc<Store>,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        // The classic image store knows an image by its configuration, containerd's by its manifest.
+        let ids = [image.id().to_string(), image.digest().to_string()];
+        if self.inspect_image(reference).await?.and_then(|found| found.id).is_some_and(|id| ids.contains(&id)) {
+            return Ok(());
+        }
+        for id in &ids {
+            if self.has_image(id).await? {
+                return self.tag(id, reference).await;
+            }
+        }
+
+        let (content, size) = archive::engine_archive(image, reference, store);
+        let step = progress.begin(&format!("Loading {reference} into Docker"), Some(size));
+        let options = ImportImageOptions { quiet: true, ..Default::default() };
+        // A failure arrives inside the reply, so all of it is read.
+        let replies = self.docker.import_image_stream(options, archive::reporting(content, step), None);
+        let loaded = replies.try_collect::<Vec<_>>().await.or_environment(format_args!("cannot load {reference}"));
+        match image.layers.iter().find(|layer| loaded.is_err() && !store.has_blob(&layer.digest)) {
+            Some(layer) => Err(Error::environment(archive::damaged(&layer.digest))),
+            None => loaded.map(drop),
+        }
+    }
+
+    /// `to` is `NAME:TAG`.
+    pub async fn tag(&self, from: &str, to: &str) -> Result<()> {
+        let (name, tag) = to.rsplit_once(':').unwrap_or((to, "latest"));
+        let options = TagImageOptions { repo: Some(name.into()), tag: Some(tag.into()) };
+        self.docker.tag_image(from, Some(options)).await.or_environment(format_args!("cannot tag {to}"))
+    }
+
+    async fn inspect_image(&self, reference: &str) -> Result<Option<ImageInspect>> {
+        let answer = self.docker.inspect_image(reference, None::<InspectImageOptions>).await;
+        if_found(answer, format_args!("cannot inspect {reference}"))
+    }
+}

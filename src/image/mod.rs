@@ -1,0 +1,26 @@
+//! Recipes and file trees to layers and manifests, in a content-addressed store. No engine is used.
+
+pub mod archive;
+mod assemble;
+mod conda;
+mod digest;
+mod elf;
+mod gzip;
+mod index;
+mod layer;
+mod linkage;
+mod lock;
+pub mod micromamba;
+pub mod oci;
+mod programs;
+pub mod recipe;
+pub mod reference;
+mod stamp;
+mod store;
+
+pub use assemble::Assembler;
+pub use digest::Digest;
+pub use layer::{Layer, write_tar};
+pub use oci::Image;
+pub use reference::Reference;
+pub use store::Store;

@@ -1,0 +1,137 @@
+//! Rewrites a bundle's compose file so that a run shares nothing with any other, and has no way out.
+
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde_json::{Value, json};
+
+use crate::bundle::Bundle;
+use crate::compose::{Mount, as_mapping, entries_mut, items, set_entry};
+use crate::tree::{Entry, Tree};
+
+/// On everything that a run creates, with the run's project name as its value.
+pub const RUN_LABEL: &str = "topo.run";
+/// One volume, mounted here in every container, with a folder for each service.
+pub const SDK_FOLDER: &str = "/topo-sdk";
+const SDK_VOLUME: &str = "topo-sdk";
+
+pub struct Isolated {
+    pub compose: Value,
+    /// What the compose file still needs beside it.
+    pub files: Tree,
+    /// Each service's log folder, as a path in its container.
+    pub log_mounts: Vec<(String, String)>,
+}
+
+pub fn isolate(bundle: &Bundle, run: &str) -> Isolated {
+    let mut compose = bundle.compose.clone();
+    let state_folders: HashSet<&str> = bundle.state_folders().collect();
+    let mut volumes = vec![SDK_VOLUME.to_owned()];
+    let mut log_mounts = Vec::new();
+    let mut uses_default_network = false;
+
+    for (name, service) in entries_mut(&mut compose["services"]) {
+        // Empty folders become volumes: they start fresh, and leave no root-owned files behind.
+        let mut mounts = items(&service["volumes"]).to_vec();
+        for entry in &mut mounts {
+            let mount = Mount::parse(entry);
+            let Some(folder) = mount.bundle_path().filter(|path| state_folders.contains(path.as_str())) else {
+                continue;
+            };
+            let volume = format!("topo-{}", crate::image::Digest::of(&folder).short());
+            *entry = json!({"type": "volume", "source": volume, "target": mount.target, "read_only": mount.read_only, "volume": {"nocopy": true}});
+            volumes.push(volume);
+            log_mounts.extend(folder.starts_with("logs/").then(|| (name.clone(), mount.target)));
+        }
+        mounts.push(format!("{SDK_VOLUME}:{SDK_FOLDER}").into());
+        service["volumes"] = mounts.into();
+        set_entry(service, "environment", "ANTITHESIS_OUTPUT_DIR", format!("{SDK_FOLDER}/{name}"));
+        set_entry(service, "environment", "ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{SDK_FOLDER}/{name}/main.jsonl"));
+        set_entry(service, "labels", RUN_LABEL, run);
+        uses_default_network |= detach_from_host(name, service);
+    }
+
+    volumes.iter().for_each(|volume| compose["volumes"][volume] = json!({}));
+    if uses_default_network && compose["networks"]["default"].is_null() {
+        compose["networks"]["default"] = json!({});
+    }
+    for kind in ["volumes", "networks"] {
+        for (_, resource) in entries_mut(&mut compose[kind]) {
+            set_entry(resource, "labels", RUN_LABEL, run);
+            remove_keys(resource, &["name", "external"]);
+            if kind == "networks" {
+                resource["internal"] = true.into();
+            }
+        }
+    }
+    remove_keys(&mut compose, &["name", "version"]);
+    let is_needed = |(path, _): &(&str, &Entry)| !path.starts_with("debug/");
+    let files = bundle.files.iter().filter(is_needed).map(|(path, entry)| (path, entry.clone())).collect();
+    Isolated { compose, files, log_mounts }
+}
+
+/// Drops the global name and the published ports. Returns whether the default network is used.
+fn detach_from_host(name: &str, service: &mut Value) -> bool {
+    let container_name = service["container_name"].as_str().filter(|other| *other != name).map(str::to_owned);
+    remove_keys(service, &["container_name", "ports"]);
+    if !service["network_mode"].is_null() {
+        return false;
+    }
+    let mut networks = as_mapping(&service["networks"]);
+    if networks.is_empty() {
+        networks.insert("default".into(), Value::Null);
+    }
+    if let Some(alias) = container_name {
+        for attachment in networks.values_mut() {
+            attachment["aliases"] = [items(&attachment["aliases"]), &[alias.as_str().into()]].concat().into();
+        }
+    }
+    let uses_default = networks.contains_key("default");
+    service["networks"] = networks.into();
+    uses_default
+}
+
+fn remove_keys(owner: &mut Value, keys: &[&str]) {
+    if let Some(map) = owner.as_object_mut() {
+        map.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+}
+
+/// Moves every address that Compose assigns from one subnet to the same place in another.
+pub fn move_subnet(compose: &mut Value, from: Ipv4Net, to: Ipv4Net) {
+    let shift = |value: &mut Value| {
+        let text = value.as_str().unwrap_or_default();
+        let (address, suffix) = text.split_at(text.find('/').unwrap_or(text.len()));
+        if let Some(address) = address.parse::<Ipv4Addr>().ok().filter(|address| from.contains(address)) {
+            *value = format!("{}{suffix}", to.network() | (address & from.hostmask())).into();
+        }
+    };
+    for (_, service) in entries_mut(&mut compose["services"]) {
+        let attachments = service.get_mut("networks").into_iter().flat_map(entries_mut);
+        attachments.filter_map(|(_, attachment)| attachment.get_mut("ipv4_address")).for_each(shift);
+    }
+    for (_, network) in entries_mut(&mut compose["networks"]) {
+        let pools = network.pointer_mut("/ipam/config").and_then(Value::as_array_mut).into_iter().flatten();
+        pools.flat_map(entries_mut).for_each(|(_, value)| shift(value));
+    }
+}
+
+/// Whether anything that [`move_subnet`] does not rewrite spells out an address of `subnet`.
+pub fn depends_on_subnet(isolated: &Isolated, subnet: Ipv4Net) -> bool {
+    let mentions = |text: &str| {
+        let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+        words
+            .filter_map(|word| word.trim_matches('.').parse::<Ipv4Addr>().ok())
+            .any(|address| subnet.contains(&address))
+    };
+    let mut moved = isolated.compose.clone();
+    move_subnet(&mut moved, subnet, Ipv4Net::new_assert(Ipv4Addr::new(240, 0, 0, 0), subnet.prefix_len()));
+    mentions(&moved.to_string())
+        || isolated.files.iter().any(|(_, entry)| match entry {
+            Entry::File { content, .. } => {
+                content.head(crate::files::MAX_TEXT_BYTES).is_ok_and(|bytes| mentions(&String::from_utf8_lossy(&bytes)))
+            }
+            _ => false,
+        })
+}

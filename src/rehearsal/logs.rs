@@ -1,0 +1,101 @@
+//! A service's logs are what its container printed, and the files in its `logs/` folder.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use futures_util::TryStreamExt;
+
+use crate::engine::{Container, Engine};
+use crate::error::Result;
+
+const LINES_IN_AN_ERROR: usize = 12;
+/// mongod's first lines run to several kilobytes.
+const LONGEST_LINE_IN_AN_ERROR: usize = 600;
+
+/// The `.log` files in a service's log folder.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> =
+        entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "log")).collect();
+    paths.sort();
+    paths
+}
+
+/// Where the last `lines` lines of `file` start.
+pub fn start_of_tail(file: &mut File, lines: usize) -> io::Result<u64> {
+    let length = file.seek(SeekFrom::End(0))?;
+    if lines == 0 {
+        return Ok(length);
+    }
+    // The last byte is the end of a line, not the start of another.
+    let (mut end, mut remaining) = (length.saturating_sub(1), lines);
+    let mut block = vec![0; 64 << 10];
+    while end > 0 {
+        let start = end.saturating_sub(block.len() as u64);
+        let block = &mut block[..(end - start) as usize];
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(block)?;
+        for (offset, _) in block.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n') {
+            remaining -= 1;
+            if remaining == 0 {
+                return Ok(start + offset as u64 + 1);
+            }
+        }
+        end = start;
+    }
+    Ok(0)
+}
+
+/// The last lines of each log file in `folder`, under headings, for an error message.
+pub fn last_lines_of_files(service: &str, folder: &Path) -> String {
+    let read = |path: &Path| -> io::Result<Vec<u8>> {
+        let mut file = File::open(path)?;
+        let start = start_of_tail(&mut file, LINES_IN_AN_ERROR)?;
+        file.seek(SeekFrom::Start(start))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let section = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        excerpt(&format!("{service}'s {name}"), &String::from_utf8_lossy(&read(path).unwrap_or_default()))
+    };
+    files_in(folder).iter().map(section).collect()
+}
+
+pub async fn last_lines_of_output(engine: &Engine, container: &Container) -> Result<String> {
+    let chunks: Vec<_> = engine.output(container, Some(LINES_IN_AN_ERROR), false).try_collect().await?;
+    Ok(excerpt(&format!("{}'s output", container.service), &String::from_utf8_lossy(&chunks.concat())))
+}
+
+/// The end of `text`, indented under a heading, or nothing if there is no text.
+pub fn excerpt(what: &str, text: &str) -> String {
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    if lines.is_empty() {
+        return String::new();
+    }
+    let shown = lines[lines.len().saturating_sub(LINES_IN_AN_ERROR)..].iter().map(|line| {
+        let line: String =
+            line.chars().filter(|c| !c.is_control() || *c == '\t').take(LONGEST_LINE_IN_AN_ERROR).collect();
+        format!("\n  {line}")
+    });
+    format!("\n{what} ends:{}", shown.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn finds_the_tail_across_blocks_with_or_without_a_last_newline() {
+        let long = "x".repeat(100_000);
+        for end in ["\n", ""] {
+            let mut file = tempfile::tempfile().unwrap();
+            write!(file, "a\n{long}\nb{end}").unwrap();
+            let starts = [1, 2, 3, 4].map(|lines| start_of_tail(&mut file, lines).unwrap());
+            assert_eq!(starts, [100_003, 2, 0, 0]);
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Runs a build on this machine: in place, or in a sandbox of its own.
+
+pub mod composer;
+pub mod in_place;
+mod isolation;
+pub mod logs;
+mod record;
+mod sandbox;
+mod sdk;
+pub mod smoke;
+mod startup;
+
+use serde::{Deserialize, Serialize};
+
+/// A check that could not finish, or that checked nothing, is `Unknown`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Valid,
+    Unknown,
+    Invalid,
+}
+
+/// Ends when the user presses Ctrl-C or the process is asked to stop. Listening starts at once.
+fn interruption() -> impl Future<Output = ()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let listen = |kind| signal(kind).expect("these signals can be caught");
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt()), listen(SignalKind::terminate()));
+    async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

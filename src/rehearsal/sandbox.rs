@@ -1,0 +1,191 @@
+//! One run's own compose project, with fresh data on an internal network.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use futures_util::future::try_join_all;
+use ipnet::Ipv4Net;
+use tokio::time::{Instant, sleep};
+
+pub use super::isolation::SDK_FOLDER;
+use super::isolation::{self, Isolated, RUN_LABEL};
+use super::startup::{self, NotReady, Project};
+use super::{in_place, logs, record};
+use crate::build::{Build, Workspace};
+use crate::engine::{Compose, Container, Engine, Labels, State};
+use crate::error::{Context, Error, Result};
+use crate::files::{self, shown};
+use crate::progress::Progress;
+use crate::tree::{Access, Entry, Tree};
+use crate::yaml;
+
+/// In the cache: a file for each run, locked for as long as its process lives.
+const CLAIMS_FOLDER: &str = "topo-runs";
+const SUBNET_ATTEMPTS: usize = 5;
+
+pub struct Sandbox {
+    pub project: Project,
+    /// The run record.
+    pub folder: PathBuf,
+    isolated: Isolated,
+    subnet: Option<Ipv4Net>,
+    claim: (PathBuf, File),
+}
+
+impl Sandbox {
+    /// Nothing exists in the engine until [`Sandbox::start`].
+    pub async fn new(build: &Build, engine: Engine, workspace: &Workspace) -> Result<Self> {
+        let compose = Compose::find().await?;
+        let short_name: String = build.plan.name.chars().take(24).collect();
+        let name = format!("topo-{short_name}{:08x}", fastrand::u32(..));
+        let mut project = Project { engine, compose, name, file: PathBuf::new() };
+        project.provide_images(build, workspace).await?;
+
+        let folder = record::create_folder(workspace.catalog.root(), &build.plan.name)?;
+        project.file = folder.join("sandbox/docker-compose.yml");
+        let claims = workspace.store.root().join(CLAIMS_FOLDER);
+        files::create_folder(&claims)?;
+        let path = claims.join(&project.name);
+        let claim = File::create(&path).and_then(|file| file.lock().map(|()| file)).or_environment(shown(&path))?;
+        let isolated = isolation::isolate(&build.bundle, &project.name);
+        Ok(Self { project, folder, isolated, subnet: build.plan.subnet, claim: (path, claim) })
+    }
+
+    /// Starts everything, and waits for health and then for `setup_complete`.
+    pub async fn start(&self, timeout: Duration, progress: &dyn Progress) -> Result<Option<NotReady>> {
+        let step = progress.begin("Starting the topology", None);
+        self.create(progress).await?;
+        let deadline = Instant::now() + timeout;
+        if let Some(not_ready) = self.project.start(deadline, &*step).await? {
+            return Ok(Some(not_ready));
+        }
+        step.set_status("waiting for setup_complete");
+        while !self.sdk_events().await?.iter().any(|event| event.is_setup_complete()) {
+            if let Some(stopped) = self.stopped_service().await? {
+                return Ok(Some(stopped));
+            }
+            if Instant::now() >= deadline {
+                let reason =
+                    "every container is up, but none emitted setup_complete, so Antithesis would never start testing";
+                return Ok(Some(NotReady { reason: reason.into(), services: vec![crate::topology::WORKLOAD.into()] }));
+            }
+            sleep(Duration::from_millis(500)).await;
+        }
+        Ok(None)
+    }
+
+    /// The first container that should be running and is not.
+    pub async fn stopped_service(&self) -> Result<Option<NotReady>> {
+        for container in self.project.containers().await? {
+            if let state @ (None | Some(State::Exited { .. })) = self.project.engine.state(&container).await? {
+                return Ok(Some(NotReady {
+                    reason: startup::failure(&container, state),
+                    services: vec![container.service],
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn create(&self, progress: &dyn Progress) -> Result<()> {
+        self.isolated.files.write(self.work_folder())?;
+        for attempt in 1..=SUBNET_ATTEMPTS {
+            let mut compose = self.isolated.compose.clone();
+            if let Some((from, to)) = self.subnet_move().await? {
+                progress.note(&format!("{from} is in use, so this run takes {to}"));
+                isolation::move_subnet(&mut compose, from, to);
+            }
+            files::write_atomically(&self.project.file, yaml::emit(&compose).as_bytes(), 0o644)?;
+            match self.project.compose(&["up", "--no-start", "--no-build"]).await {
+                // Another run took the subnet between our look and our request.
+                Err(error) if error.message.contains("overlap") && attempt < SUBNET_ATTEMPTS => {}
+                created => {
+                    created?;
+                    break;
+                }
+            }
+        }
+        // Containers may run as any user, and SDKs do not create their output folder.
+        let containers = self.project.containers().await?;
+        let folders: Tree =
+            containers.iter().map(|container| (&container.service, Entry::Folder(Access::SHARED))).collect();
+        let any = containers.first().ok_or_else(|| Error::input("Compose created no container"))?;
+        self.project.engine.upload(&any.id, SDK_FOLDER, &folders).await
+    }
+
+    /// The plan's subnet and a free one of its size, if the first is taken.
+    async fn subnet_move(&self) -> Result<Option<(Ipv4Net, Ipv4Net)>> {
+        let Some(wanted) = self.subnet else { return Ok(None) };
+        let networks = self.project.engine.networks(&Labels::default()).await?;
+        let user_of = |subnet: &Ipv4Net| networks.iter().find(|network| network.overlaps(subnet));
+        let Some(user) = user_of(&wanted) else { return Ok(None) };
+        let taken = |why: &str| {
+            Error::environment(format!("the network {} already uses {wanted}, and {why}", user.name))
+                .help("stop what runs there first; `topo clean` removes what a killed run left")
+        };
+        if isolation::depends_on_subnet(&self.isolated, wanted) {
+            return Err(taken("this run cannot move, because its files spell out addresses"));
+        }
+        let spare = Ipv4Net::new_assert([10, 208, 0, 0].into(), 12).subnets(wanted.prefix_len());
+        let free: Vec<_> = spare.into_iter().flatten().filter(|subnet| user_of(subnet).is_none()).take(256).collect();
+        fastrand::choice(free)
+            .map(|free| Some((wanted, free)))
+            .ok_or_else(|| taken("no other subnet of that size is free"))
+    }
+
+    /// Copies every container's output and log files to `logs/<service>/` in the record.
+    pub async fn save_logs(&self) -> Result<()> {
+        let engine = &self.project.engine;
+        let save = async |container: &Container| {
+            let folder = self.folder.join("logs").join(&container.service);
+            files::create_folder(&folder)?;
+            let path = folder.join("output.log");
+            let mut file = File::create(&path).or_environment(shown(&path))?;
+            let mut chunks = std::pin::pin!(engine.output(container, None, false));
+            while let Some(chunk) = chunks.try_next().await? {
+                file.write_all(&chunk).or_environment(shown(&path))?;
+            }
+            for (_, mount) in self.isolated.log_mounts.iter().filter(|(service, _)| *service == container.service) {
+                engine.download(&container.id, mount, &folder).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        try_join_all(self.project.containers().await?.iter().map(save)).await.map(drop)
+    }
+
+    /// The reason, followed by the last lines of the logs that [`Sandbox::save_logs`] saved.
+    pub fn explain(&self, not_ready: NotReady) -> String {
+        let tails = not_ready
+            .services
+            .iter()
+            .take(3)
+            .map(|name| logs::last_lines_of_files(name, &self.folder.join("logs").join(name)));
+        not_ready.reason.clone() + &tails.collect::<String>()
+    }
+
+    pub async fn remove(&self, workspace: &Workspace) -> Result<()> {
+        let _step = workspace.progress.begin("Removing the topology", None);
+        remove_run(&self.project.engine, &self.project.name).await?;
+        in_place::remove_folders(&self.project.engine, &[self.work_folder().to_owned()], workspace).await?;
+        fs::remove_file(&self.claim.0).or_environment(shown(&self.claim.0))
+    }
+
+    fn work_folder(&self) -> &Path {
+        self.project.file.parent().unwrap_or(&self.folder)
+    }
+}
+
+async fn remove_run(engine: &Engine, run: &str) -> Result<()> {
+    let labels = Labels::default().with(RUN_LABEL, run);
+    // A Compose that was just interrupted may still have a request under way.
+    for _ in 0..5 {
+        if engine.remove_containers(&labels).await.is_ok_and(|removed| removed == 0) {
+            break;
+        }
+    }
+    engine.remove_containers(&labels).await?;
+    engine.remove_volumes(&labels).await
+}

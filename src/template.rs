@@ -1,0 +1,47 @@
+//! Tera, set up the same way for every template.
+
+use serde::Serialize;
+use tera::{Kwargs, State, Tera};
+
+use crate::error::{Error, Result, describe};
+use crate::shell;
+
+pub struct Renderer {
+    tera: Tera,
+    /// Kept between renderings, so that a large plan is converted only once.
+    context: tera::Context,
+}
+
+impl Default for Renderer {
+    fn default() -> Self {
+        let mut tera = Tera::default();
+        tera.register_filter("quote", |value: tera::Value, _: Kwargs, _: &State| shell::quote(&value.to_string()));
+        tera.register_filter("json", |value: tera::Value, _: Kwargs, _: &State| {
+            serde_json::to_string(&value).map_err(|error| tera::Error::message(error.to_string()))
+        });
+        Self { tera, context: tera::Context::new() }
+    }
+}
+
+impl Renderer {
+    pub fn set(&mut self, name: &'static str, value: &impl Serialize) -> &mut Self {
+        self.context.insert(name, value);
+        self
+    }
+
+    /// Renders `text`, which is compiled once for each `file` name.
+    pub fn render(&mut self, file: &str, text: &str) -> Result<String> {
+        let explain = |error: tera::Error| {
+            let error =
+                Error::input(format!("cannot render {file}: {}", describe(&error).trim_start_matches("error: ")));
+            if text.contains("${#") {
+                return error.help("bash's `${#` starts a Tera comment; put {% raw %} and {% endraw %} around it");
+            }
+            error
+        };
+        if !self.tera.contains_template(file) {
+            self.tera.add_raw_template(file, text).map_err(explain)?;
+        }
+        self.tera.render(file, &self.context).map_err(explain)
+    }
+}

@@ -1,0 +1,123 @@
+//! What a `TOPOLOGY` argument refers to, and the options that change what it builds.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Catalog, Folder, Shelf};
+use crate::error::{Context, Error, Result};
+use crate::files::shown;
+use crate::yaml::Document;
+
+pub const TOPOLOGY_FILE: &str = "topology.yml";
+/// What a folder may hold, in order of preference.
+const FILE_NAMES: [&str; 2] = [TOPOLOGY_FILE, "topology.yaml"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// An entry of `topologies/`.
+    Name(String),
+    /// Relative to the working folder if it lies there.
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlanOptions {
+    pub mongo_version: Option<String>,
+    pub mongo_bin: Option<PathBuf>,
+    pub debug_symbols: Vec<PathBuf>,
+    pub libvoidstar: Option<PathBuf>,
+    /// When not empty, replaces the topology's own list.
+    pub test_composer: Vec<String>,
+}
+
+/// A source, found and parsed.
+pub struct Opened {
+    pub name: String,
+    pub folder: Folder,
+    pub document: Document,
+}
+
+impl Source {
+    pub fn resolve(argument: &str, catalog: &Catalog) -> Result<Self> {
+        let path = catalog.root().join(argument);
+        let looks_like_path = argument.contains('/') || argument.ends_with(".yml") || argument.ends_with(".yaml");
+        if catalog.find(Shelf::Topologies, argument).is_some() || !(path.exists() || looks_like_path) {
+            return catalog.require(Shelf::Topologies, argument).map(|_| Self::Name(argument.to_owned()));
+        }
+        let mut path = path.canonicalize().or_input(format_args!("cannot read {argument}"))?;
+        if path.is_dir() {
+            path = path.join(file_in(&Folder::Disk(path.clone()))?);
+        }
+        let folder = path.parent().unwrap_or(&path);
+        let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let entry = catalog.find(Shelf::Topologies, &folder_name).filter(|entry| *entry == Folder::Disk(folder.into()));
+        Ok(match entry {
+            Some(entry) if file_in(&entry).is_ok_and(|file| path.ends_with(file)) => Self::Name(folder_name.into()),
+            _ => Self::File(path.strip_prefix(catalog.root()).unwrap_or(&path).to_owned()),
+        })
+    }
+
+    /// Names the bundle, the config image and the build record.
+    pub fn name(&self, catalog: &Catalog) -> String {
+        match self {
+            Self::Name(name) => image_name(name),
+            Self::File(path) => {
+                let path = catalog.root().join(path);
+                let is_standard = FILE_NAMES.iter().any(|name| path.ends_with(name));
+                let telling_part = if is_standard { path.parent().and_then(Path::file_name) } else { path.file_stem() };
+                image_name(&telling_part.unwrap_or_default().to_string_lossy())
+            }
+        }
+    }
+
+    pub fn open(&self, catalog: &Catalog) -> Result<Opened> {
+        let (folder, file) = match self {
+            Self::Name(name) => {
+                let folder = catalog.require(Shelf::Topologies, name)?;
+                let file = file_in(&folder)?;
+                (folder, file.to_owned())
+            }
+            Self::File(path) => {
+                let path = catalog.root().join(path);
+                let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                (Folder::Disk(path.parent().unwrap_or(&path).to_owned()), file)
+            }
+        };
+        Ok(Opened { name: self.name(catalog), document: folder.document(&file)?, folder })
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => f.write_str(name),
+            Self::File(path) => f.write_str(&shown(path)),
+        }
+    }
+}
+
+fn file_in(folder: &Folder) -> Result<&'static str> {
+    FILE_NAMES.into_iter().find(|name| folder.has(name)).ok_or_else(|| {
+        Error::input(format!("{} holds no {}", folder.label("").trim_end_matches('/'), FILE_NAMES.join(", ")))
+    })
+}
+
+/// The nearest thing to `text` that is safe as an image name, a compose project and a folder.
+pub fn image_name(text: &str) -> String {
+    let mut name = String::new();
+    for character in text.to_ascii_lowercase().chars().take(200) {
+        if character.is_ascii_alphanumeric() {
+            name.push(character);
+        } else if name.ends_with(|last: char| last.is_ascii_alphanumeric()) {
+            name.push(if character == '_' { '_' } else { '-' });
+        }
+    }
+    match name.trim_end_matches(['-', '_']) {
+        "" => "topology".to_owned(),
+        name => name.to_owned(),
+    }
+}

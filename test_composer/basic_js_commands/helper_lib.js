@@ -1,0 +1,101 @@
+// Connections, retries and random data, shared by every command.
+
+const CLUSTER = JSON.parse(cat("/scripts/cluster.json"));
+const MAJORITY = { w: "majority", wtimeout: 15000 };
+const PATIENCE_MS = 1000 * Number(_getEnv("TEST_PATIENCE_SECONDS") || 300);
+
+Random.setRandomSeed(Number(_getEnv("TEST_SEED")));
+
+// What elections, migrations, partitions and restarts look like from a client.
+const PASSING_ERRORS = new Set([
+  "CallbackCanceled", "ConflictingOperationInProgress", "CursorKilled", "CursorNotFound",
+  "ExceededTimeLimit", "FailedToSatisfyReadPreference", "HostNotFound", "HostUnreachable",
+  "Interrupted", "InterruptedAtShutdown", "InterruptedDueToReplStateChange", "LockBusy",
+  "LockTimeout", "MaxTimeMSExpired", "MigrationConflict", "NetworkInterfaceExceededTimeLimit",
+  "NetworkTimeout", "NoSuchTransaction", "NotPrimaryNoSecondaryOk", "NotPrimaryOrSecondary",
+  "NotWritablePrimary", "NotYetInitialized", "ObjectIsBusy", "PrimarySteppedDown", "QueryPlanKilled",
+  "ReadConcernMajorityNotAvailableYet", "ShutdownInProgress", "SnapshotTooOld",
+  "SnapshotUnavailable", "SocketException", "StaleChunkHistory", "StaleConfig", "StaleDbVersion",
+  "StaleEpoch", "WriteConcernFailed", "WriteConflict",
+].map((name) => ErrorCodes[name]));
+
+// Thrown by a step that found the cluster not yet as it should become.
+class NotYet extends Error {}
+
+function mayPass(error) {
+  return error instanceof NotYet
+    || PASSING_ERRORS.has(error.code)
+    || (error.errorLabels || []).length > 0
+    || isNetworkError(error)
+    || /couldn't connect|can't connect|connect failed|could not find host|not connected/i.test(error.message);
+}
+
+// Runs `step` until it ends without an error that faults explain. Steps must be safe to repeat.
+function retry(step) {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (let pause = 100; ; pause = Math.min(2 * pause, 2000)) {
+    try {
+      return step();
+    } catch (error) {
+      if (!mayPass(error) || Date.now() > deadline) throw error;
+      print(`trying again after: ${error.message.split("\n")[0]}`);
+      sleep(pause);
+    }
+  }
+}
+
+// Runs a command, and throws on any kind of failure, with the server's code.
+function run(db, command) {
+  const reply = db.runCommand(command);
+  const failure = reply.ok ? (reply.writeErrors || [])[0] || reply.writeConcernError : reply;
+  if (!failure) return reply;
+  const error = new Error(`${Object.keys(command)[0]} failed: ${tojsononeline(failure)}`);
+  throw Object.assign(error, { code: failure.code, errorLabels: reply.errorLabels });
+}
+
+function withConnection(address, step) {
+  const connection = new Mongo(address);
+  try {
+    return step(connection);
+  } finally {
+    connection.close();
+  }
+}
+
+// Calls `step` with the test database, on a new connection for each attempt.
+function withDatabase(step) {
+  const address = () => (CLUSTER.routers.length ? pick(CLUSTER.routers) : CLUSTER.uri);
+  return retry(() => withConnection(address(), (connection) => step(connection.getDB("test"))));
+}
+
+// Calls `step` with the test database as one member has it.
+function withMember(host, step) {
+  return withConnection(host, (connection) => {
+    connection.setSecondaryOk();
+    return step(connection.getDB("test"));
+  });
+}
+
+function membersOf(replicaSet) {
+  return replicaSet.config.members.map((member) => member.host);
+}
+
+function randomMember() {
+  return pick(membersOf(pick(CLUSTER.sets)));
+}
+
+function between(least, most) {
+  return least + Random.randInt(most - least + 1);
+}
+
+function pick(choices) {
+  return choices[Random.randInt(choices.length)];
+}
+
+function times(count, make) {
+  return Array.from({ length: count }, make);
+}
+
+function randomText(longest) {
+  return times(between(1, longest), () => pick("abcdefghijklmnopqrstuvwxyz")).join("");
+}
