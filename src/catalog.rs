@@ -14,6 +14,7 @@ use crate::yaml::Document;
 static TOPOLOGIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/topologies");
 static BASE_IMAGES: Dir = include_dir!("$CARGO_MANIFEST_DIR/base_images");
 static TEST_COMPOSER: Dir = include_dir!("$CARGO_MANIFEST_DIR/test_composer");
+static EVERGREEN: Dir = include_dir!("$CARGO_MANIFEST_DIR/evergreen");
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -174,6 +175,10 @@ impl Folder {
             }
         }
     }
+}
+
+pub fn evergreen_files() -> Tree {
+    embedded_tree(&EVERGREEN)
 }
 
 fn is_litter(path: &Path) -> bool {

@@ -4,11 +4,13 @@
 //! The command line is the product. This library exists for it and for its tests, and its
 //! interface changes freely.
 
+pub mod antithesis;
 pub mod build;
 pub mod bundle;
 pub mod catalog;
 pub mod cli;
 pub mod compose;
+pub mod duration;
 pub mod engine;
 pub mod error;
 pub mod files;
@@ -18,11 +20,13 @@ pub mod mongodb;
 pub mod progress;
 pub mod registry;
 pub mod rehearsal;
+pub mod report;
 pub mod settings;
 pub mod shell;
 pub mod template;
 pub mod topology;
 pub mod tree;
+pub mod verdict;
 pub mod yaml;
 
 /// Property tests are quick, and the same on every run.

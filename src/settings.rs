@@ -4,10 +4,14 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use schemars::JsonSchema;
+use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::antithesis::LaunchSettings;
 use crate::bundle::ComposeExtension;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
+use crate::image::oci::MediaTypes;
+use crate::registry::{Credentials, Destination};
 use crate::yaml::Document;
 
 pub const SETTINGS_FILE: &str = "topo.yml";
@@ -18,6 +22,14 @@ pub const SETTINGS_FILE: &str = "topo.yml";
 pub struct Settings {
     /// Where to push, as HOST/PATH. ANTITHESIS_REPOSITORY wins over it.
     pub registry: Option<String>,
+    /// The path of Antithesis's TENANT.key.json, for that registry. TOPO_KEY_FILE wins over it.
+    pub key_file: Option<PathBuf>,
+    /// PEM certificates to trust besides the system's.
+    pub ca_file: Option<PathBuf>,
+    pub media_types: Option<MediaTypes>,
+    /// The NAME of NAME.antithesis.com. ANTITHESIS_TENANT wins over it.
+    pub tenant: Option<String>,
+    pub launch: Option<LaunchSettings>,
     pub compose_extension: Option<ComposeExtension>,
 }
 
@@ -25,13 +37,39 @@ impl Settings {
     pub fn load(working_folder: &Path) -> Result<Self> {
         let path = working_folder.join(SETTINGS_FILE);
         let file: Self = if path.exists() { Document::read(&path)?.typed()? } else { Self::default() };
-        Ok(Self { registry: variable("ANTITHESIS_REPOSITORY").or(file.registry), ..file })
+        Ok(Self {
+            registry: variable("ANTITHESIS_REPOSITORY").or(file.registry),
+            key_file: variable("TOPO_KEY_FILE").map(PathBuf::from).or(file.key_file),
+            tenant: variable("ANTITHESIS_TENANT").or(file.tenant),
+            ..file
+        })
+    }
+
+    pub fn destination(&self) -> Result<Destination> {
+        let unset =
+            || Error::input("no registry is set").help("give --registry HOST/PATH, or set ANTITHESIS_REPOSITORY");
+        self.registry.as_deref().ok_or_else(unset)?.parse()
+    }
+
+    /// Antithesis's own kinds of credentials. `None` leaves it to Docker's configuration.
+    pub fn registry_credentials(&self, destination: &Destination) -> Result<Option<Credentials>> {
+        if let Some(path) = &self.key_file {
+            return Credentials::from_key_file(path).map(Some);
+        }
+        let is_tenants =
+            self.tenant.as_ref().is_some_and(|tenant| destination.host == format!("registry.{tenant}.antithesis.com"));
+        let key = secret("ANTITHESIS_API_KEY").filter(|_| is_tenants);
+        Ok(key.map(|password| Credentials::Password { user: "snouty-token".into(), password }))
     }
 }
 
-/// CI systems set a variable that has no value to the empty string.
+/// CI systems set a variable that has no value to the empty string, and pasted values often end in a newline.
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn secret(name: &str) -> Option<SecretString> {
+    variable(name).map(SecretString::from)
 }
 
 pub fn cache_folder() -> Result<PathBuf> {

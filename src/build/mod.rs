@@ -1,6 +1,8 @@
 //! Runs the stages in order: plan, images, bundle, config image, record.
 
 mod folder;
+mod images;
+mod publish;
 mod record;
 
 use std::collections::BTreeMap;
@@ -8,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use folder::BundleFolder;
+pub use publish::Publication;
 pub use record::{BuildOptions, ImageSummary, Record};
 
 use crate::bundle::{Bundle, ComposeExtension};
@@ -15,7 +18,7 @@ use crate::catalog::Catalog;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::files::shown;
-use crate::image::{Assembler, Image, Store, reference};
+use crate::image::{Image, LayerSink, Store, reference};
 use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::topology::{self, Plan, Source};
@@ -52,6 +55,12 @@ impl Build {
     pub fn images(&self) -> impl Iterator<Item = &NamedImage> {
         self.service_images.iter().chain([&self.config_image])
     }
+
+    /// The references in the compose file that Antithesis can only get from our registry.
+    pub fn own_images(&self) -> impl Iterator<Item = &str> {
+        let is_own = |reference: &&str| reference.split_once(':').is_some_and(|(name, _)| self.plan.builds_image(name));
+        self.bundle.images().map(|(_, reference)| reference).filter(is_own)
+    }
 }
 
 /// The working folder, with the settings and the cache that go with it.
@@ -60,6 +69,7 @@ pub struct Workspace {
     pub settings: Settings,
     pub store: Arc<Store>,
     pub progress: Arc<dyn Progress>,
+    pub new_layers: Option<LayerSink>,
 }
 
 impl Workspace {
@@ -114,30 +124,36 @@ impl Workspace {
         Ok(())
     }
 
+    fn named(&self, name: &str, image: Image) -> NamedImage {
+        NamedImage {
+            name: name.to_owned(),
+            image: Image { media_types: self.settings.media_types.unwrap_or_default(), ..image },
+        }
+    }
+
     async fn make(&self, source: Source, options: BuildOptions) -> Result<Build> {
         let Self { catalog, store, progress, .. } = self;
         options.tag.as_deref().map(reference::check_tag).transpose().map_err(|error| error.within("--tag"))?;
         let plan = topology::plan(&source, &options.plan, catalog)?;
-        let assembler = Assembler { catalog, store, progress: &**progress };
-
         let mut service_images = Vec::new();
         let mut tags = BTreeMap::new();
         for image in &plan.images {
             let tag = if options.config_only {
                 options.tag.clone().unwrap_or("latest".into())
             } else {
-                let built = assembler
-                    .image(image)
+                let built = self
+                    .service_image(image)
+                    .await
                     .map_err(|error| error.within(format_args!("cannot build {}", image.name)))?;
                 let tag = built.content_tag();
-                service_images.push(NamedImage { name: image.name.clone(), image: built });
+                service_images.push(self.named(&image.name, built));
                 tag
             };
             tags.insert(image.name.clone(), tag);
         }
         let bundle = Bundle::render(&plan, &tags)?;
         let name = plan.config_image_name();
-        let config_image = NamedImage { image: assembler.scratch_image(&name, bundle.config_image_tree())?, name };
+        let config_image = self.named(&name, self.assembler().scratch_image(&name, bundle.config_image_tree())?);
 
         let compose_extension = options.compose_extension.or(self.settings.compose_extension).unwrap_or_default();
         let images = service_images.iter().chain([&config_image]).map(NamedImage::summary).collect();

@@ -53,6 +53,18 @@ impl Record {
         humantime::format_rfc3339_nanos(SystemTime::now()).to_string()
     }
 
+    /// The name, and whatever sets this build apart from a default one.
+    pub fn describe(&self) -> String {
+        let options = serde_json::json!(self.options);
+        let flags = crate::compose::entries(&options).flat_map(|(name, value)| {
+            crate::compose::items(value).iter().filter(|value| **value != false).map(move |value| {
+                let value = value.as_str().map(|text| format!(" {}", crate::shell::quote(text)));
+                format!(" --{}{}", name.replace('_', "-"), value.unwrap_or_default())
+            })
+        });
+        format!("{} (topo build {}{})", self.name, self.source, flags.collect::<String>())
+    }
+
     /// Relative to the working folder, unless `--out` was absolute.
     pub fn bundle_path(&self) -> PathBuf {
         self.options.out.clone().unwrap_or_else(|| Path::new("build").join(&self.name))

@@ -30,16 +30,12 @@ pub async fn run(terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let engine = async { Engine::connect().await?.version().await };
     let cache = settings::cache_folder().and_then(|folder| Store::open(&folder).map(|_| shown(&folder)));
-    let registry = Settings::load(catalog.root()).and_then(|settings| match settings.registry {
-        Some(registry) => Ok(format!("pushes go to {}", registry.parse::<crate::registry::Destination>()?)),
-        None => Ok("no registry is set, so `topo push` needs --registry".into()),
-    });
     let checks = [
         Check::new("micromamba", micromamba::version()),
         Check::new("Docker", engine.await),
         Check::new("Compose", Compose::find().await.map(|compose| compose.describe())),
         Check::new("cache", cache),
-        Check::new("settings", registry),
+        Check::new("settings", Settings::load(catalog.root()).and_then(|settings| describe(&settings))),
     ];
     terminal.result(&json!({"checks": checks}), || {
         table(checks.iter().flat_map(|check| {
@@ -49,4 +45,17 @@ pub async fn run(terminal: &Terminal) -> Result<Outcome> {
         }))
     });
     Ok(checks.iter().any(|check| !check.ok).then_some(Kind::Environment))
+}
+
+/// Checks what is set, without contacting anyone.
+fn describe(settings: &Settings) -> Result<String> {
+    let mut registry = "no registry".to_owned();
+    if settings.registry.is_some() {
+        let destination = settings.destination()?;
+        settings.registry_credentials(&destination)?;
+        registry = format!("registry {destination}");
+    }
+    let tenant = settings.tenant.as_ref().map_or("no tenant".into(), |tenant| format!("tenant {tenant}"));
+    let key = if settings::secret("ANTITHESIS_API_KEY").is_some() { "an API key" } else { "no API key" };
+    Ok(format!("{registry}, {tenant}, {key}"))
 }

@@ -1,6 +1,7 @@
 //! The command line: one file for each command, and the only code that prints.
 
 mod build;
+mod ci;
 mod completions;
 mod doctor;
 mod down;
@@ -9,6 +10,8 @@ mod list;
 mod logs;
 mod plan;
 mod push;
+mod runs;
+mod schedule;
 mod schema;
 mod smoke;
 mod terminal;
@@ -25,8 +28,8 @@ use crate::build::Workspace;
 use crate::catalog::Catalog;
 use crate::error::{Context, Kind, Result};
 use crate::image::Store;
-use crate::rehearsal::Verdict;
 use crate::settings::{self, Settings};
+use crate::verdict::Verdict;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -68,8 +71,12 @@ enum Command {
     Logs(logs::Args),
     /// Start in isolation, run every test command once without faults, and remove
     Smoke(smoke::Args),
-    /// Upload builds to a registry
-    Push(push::Args),
+    /// Upload builds to a registry, and launch them on Antithesis if asked
+    Push(Box<push::Args>),
+    /// Follow Antithesis runs
+    Runs(runs::Args),
+    /// Write the Evergreen script, function and task template into evergreen/
+    Ci,
     /// Check that the prerequisites are in place
     Doctor,
     /// Print a JSON Schema, for editors
@@ -110,7 +117,9 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Command::Down(args) => down::run(args, terminal).await,
         Command::Logs(args) => logs::run(args, terminal).await,
         Command::Smoke(args) => smoke::run(args, terminal).await,
-        Command::Push(args) => push::run(args, terminal).await,
+        Command::Push(args) => push::run(*args, terminal).await,
+        Command::Runs(args) => runs::run(args, terminal).await,
+        Command::Ci => ci::run(terminal),
         Command::Doctor => doctor::run(terminal).await,
         Command::Schema(args) => schema::run(args, terminal),
         Command::Completions(args) => completions::run(args, terminal),
@@ -125,5 +134,5 @@ fn workspace(terminal: &Arc<Terminal>) -> Result<Workspace> {
     let catalog = catalog()?;
     let settings = Settings::load(catalog.root())?;
     let store = Arc::new(Store::open(&settings::cache_folder()?)?);
-    Ok(Workspace { catalog, settings, store, progress: terminal.clone() })
+    Ok(Workspace { catalog, settings, store, progress: terminal.clone(), new_layers: None })
 }

@@ -1,56 +1,160 @@
+use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use indicatif::HumanBytes;
+use serde_json::{Value, json};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::task::JoinSet;
 
 use super::Outcome;
 use super::build::{image_table, summary};
+use super::schedule::{self, Schedule};
 use super::terminal::{Terminal, plural};
+use crate::build::{Publication, Workspace};
 use crate::error::{Error, Result};
 use crate::http::Http;
-use crate::image::reference;
-use crate::registry::{Destination, Pusher, Registry};
+use crate::image::{LayerSink, reference};
+use crate::progress::Progress;
+use crate::registry::{Pusher, Registry};
+
+/// More launches than this at once need confirming.
+const UNCONFIRMED_LAUNCHES: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A name, a topology file or a bundle folder; the default is the latest build here
-    topology: Option<String>,
-    /// Where to push; the default is ANTITHESIS_REPOSITORY, then `registry` in topo.yml
+    /// Names, topology files or bundle folders; the default is the latest build here
+    #[arg(value_name = "TOPOLOGY")]
+    topologies: Vec<String>,
+    /// Where to push; write http:// before it to allow plain HTTP beyond loopback
     #[arg(long, value_name = "HOST/PATH")]
     registry: Option<String>,
     /// Also move this tag; the default is the one that the build was given
     #[arg(long)]
     tag: Option<String>,
+    /// Log in to the registry with Antithesis's TENANT.key.json
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// Trust these PEM certificates besides the system's
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// Show what would be pushed and launched, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten, next_help_heading = "Launching")]
+    schedule: schedule::Args,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let workspace = super::workspace(terminal)?;
-    args.tag.as_deref().map(reference::check_tag).transpose()?;
-    let destination = args.registry.or(workspace.settings.registry.clone());
-    let destination: Destination =
-        destination.ok_or_else(|| Error::input("no registry is set").help("give --registry HOST/PATH"))?.parse()?;
-    let build = workspace.current_build(args.topology.as_deref()).await?;
+    let mut workspace = super::workspace(terminal)?;
+    let settings = &mut workspace.settings;
+    settings.registry = args.registry.or(settings.registry.take());
+    settings.key_file = args.key_file.or(settings.key_file.take());
+    settings.ca_file = args.ca_file.or(settings.ca_file.take());
 
-    let registry =
-        Registry::connect(&destination.host, destination.scheme, None, Arc::new(Http::default()), terminal.clone())
-            .await?;
-    let pusher = Pusher::new(registry, destination, workspace.store.clone());
-    let images: Vec<_> =
-        build.images().map(|named| (named.name.as_str(), named.image.content_tag(), &named.image)).collect();
-    pusher.push(&images).await?;
-    if let Some(tag) = args.tag.as_ref().or(build.record.options.tag.as_ref()) {
-        for named in build.images() {
-            pusher.tag(&named.name, tag, &named.image).await?;
+    // Everything that can be wrong with the settings is found before anything is built or sent.
+    args.tag.as_deref().map(reference::check_tag).transpose().map_err(|error| error.within("--tag"))?;
+    let destination = settings.destination()?;
+    let credentials = settings.registry_credentials(&destination)?;
+    let http = Arc::new(Http::new(settings.ca_file.as_deref())?);
+    let is_confirmed = args.schedule.yes || args.dry_run;
+    let mut schedule = Schedule::new(args.schedule, settings, &http, args.dry_run, terminal)?;
+    let topologies = distinct(&args.topologies, &workspace)?;
+    if schedule.is_some() && topologies.len() > UNCONFIRMED_LAUNCHES && !is_confirmed {
+        confirm(topologies.len(), terminal)?;
+    }
+
+    let mut pusher = None;
+    if !args.dry_run {
+        let registry =
+            Registry::connect(&destination.host, destination.scheme, credentials, http, terminal.clone()).await?;
+        let connected = Arc::new(Pusher::new(registry, destination.clone(), workspace.store.clone()));
+        workspace.new_layers = Some(upload_early(connected.clone()));
+        pusher = Some(connected);
+    }
+    let mut builds = Vec::new();
+    for topology in topologies {
+        builds.push(workspace.current_build(topology).await?);
+    }
+    let publication = Publication::new(&builds, args.tag.as_deref())?;
+    schedule.iter_mut().try_for_each(|schedule| schedule.prepare(&builds))?;
+
+    let prefix = format!("{destination}/");
+    let chosen = |verb: &str| -> String {
+        builds
+            .iter()
+            .map(|build| format!("{verb} {}\n{}", build.record.describe(), image_table(build, &prefix)))
+            .collect()
+    };
+    let moved: String = publication.moving_tags().iter().map(|tag| format!("  and the tag {tag}\n")).collect();
+    let mut results: Vec<Value> = builds.iter().map(summary).collect();
+    let Some(pusher) = pusher else {
+        let requests = schedule.map(|schedule| schedule.show(&mut results)).unwrap_or_default();
+        terminal.result(&one_document(results), || chosen("Would push") + &moved + &requests);
+        return Ok(None);
+    };
+
+    publication.push(&pusher).await?;
+    let (blobs, bytes) = pusher.uploaded();
+    terminal.note(&format!("Uploaded {} ({})", plural(blobs as usize, "blob"), HumanBytes(bytes)));
+    terminal.partial_result(&(chosen("Pushed") + &moved));
+    let mut outcome = Ok(None);
+    if let Some(schedule) = schedule {
+        publication.confirm(&pusher).await?;
+        outcome = schedule.launch(&builds, &mut results, terminal).await;
+    }
+    // Printed after a failure too, since it holds the ids of the runs that did start.
+    terminal.json_result(&one_document(results));
+    outcome
+}
+
+/// Naming one build twice must not launch it twice.
+fn distinct<'a>(arguments: &'a [String], workspace: &Workspace) -> Result<Vec<Option<&'a str>>> {
+    let mut by_name = indexmap::IndexMap::new();
+    for argument in arguments {
+        let source = match workspace.find_record(Some(argument))? {
+            Some(record) => record.source,
+            None => crate::topology::Source::resolve(argument, &workspace.catalog)?,
+        };
+        let name = source.name(&workspace.catalog);
+        if let Some((_, other)) =
+            by_name.insert(name.clone(), (argument.as_str(), source.clone())).filter(|(_, other)| *other != source)
+        {
+            return Err(Error::input(format!("{other} and {source} are both named {name}"))
+                .help("rename one, or push them separately"));
         }
     }
-    terminal.result(&summary(&build), || {
-        let (blobs, bytes) = pusher.uploaded();
-        let images = image_table(&build, &format!("{}/", pusher.destination));
-        format!(
-            "Pushed {}, uploading {} ({})\n{images}",
-            build.plan.name,
-            plural(blobs as usize, "blob"),
-            HumanBytes(bytes)
-        )
+    Ok(if arguments.is_empty() {
+        vec![None]
+    } else {
+        by_name.into_values().map(|(argument, _)| Some(argument)).collect()
+    })
+}
+
+fn confirm(count: usize, terminal: &Terminal) -> Result<()> {
+    let refusal = Error::input(format!("launching {count} runs at once needs confirming")).help("add --yes");
+    if !std::io::stdin().is_terminal() {
+        return Err(refusal);
+    }
+    terminal.warn(&format!("this launches {count} runs, and each one costs Antithesis time. Go on? [y/N]"));
+    let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    if matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") { Ok(()) } else { Err(refusal) }
+}
+
+/// Uploads each layer while the next is being packed. The push proper finds them in place, and
+/// it is there that any failure is reported.
+fn upload_early(pusher: Arc<Pusher>) -> LayerSink {
+    let (sink, mut layers): (LayerSink, _) = unbounded_channel();
+    tokio::spawn(async move {
+        let mut uploads = JoinSet::new();
+        while let Some((image, layer)) = layers.recv().await {
+            let pusher = pusher.clone();
+            uploads.spawn(async move { pusher.push_layer(&image, &layer).await });
+        }
     });
-    Ok(None)
+    sink
+}
+
+fn one_document(mut results: Vec<Value>) -> Value {
+    if results.len() == 1 { results.remove(0) } else { json!({"builds": results}) }
 }

@@ -3,11 +3,13 @@ use std::sync::Arc;
 use super::terminal::{Terminal, plural, table};
 use super::topology_args::BuiltArgs;
 use super::{Outcome, outcome_of};
+use crate::duration::Period;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
+use crate::rehearsal::logs;
 use crate::rehearsal::smoke::{self, CommandResult, Limits, Smoke};
-use crate::rehearsal::{Verdict, logs};
+use crate::verdict::Verdict;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,10 +17,10 @@ pub struct Args {
     built: BuiltArgs,
     /// How long to wait for setup_complete; the default is Antithesis's own limit
     #[arg(long, value_name = "DURATION", default_value = "5m")]
-    timeout: humantime::Duration,
+    timeout: Period,
     /// How long each test command may take
     #[arg(long, value_name = "DURATION", default_value = "10m")]
-    command_timeout: humantime::Duration,
+    command_timeout: Period,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
@@ -26,7 +28,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let engine = Engine::connect().await?;
     let build = args.built.build(&workspace).await?;
     let smoke =
-        smoke::smoke(&build, engine, &Limits { setup: *args.timeout, command: *args.command_timeout }, &workspace)
+        smoke::smoke(&build, engine, &Limits { setup: args.timeout.0, command: args.command_timeout.0 }, &workspace)
             .await?;
 
     // A script that lacks a program often says so and carries on.

@@ -30,6 +30,22 @@ impl Terminal {
         self.write(text.as_bytes());
     }
 
+    /// Part of a result that takes long to complete. With `--json` it is progress.
+    pub fn partial_result(&self, text: &str) {
+        if self.json {
+            self.note(text.trim_end());
+        } else {
+            self.write(text.as_bytes());
+        }
+    }
+
+    /// The whole of such a result.
+    pub fn json_result(&self, value: &impl Serialize) {
+        if self.json {
+            self.result(value, String::new);
+        }
+    }
+
     /// Returns false once nobody reads, as when `head` has had enough.
     pub fn write(&self, bytes: &[u8]) -> bool {
         io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()).is_ok()

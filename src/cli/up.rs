@@ -5,6 +5,7 @@ use serde_json::json;
 use super::Outcome;
 use super::terminal::{Terminal, plural};
 use super::topology_args::BuiltArgs;
+use crate::duration::Period;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::files::shown;
@@ -22,7 +23,7 @@ pub struct Args {
     keep_data: bool,
     /// How long to wait; the default is Antithesis's own limit
     #[arg(long, value_name = "DURATION", default_value = "5m")]
-    timeout: humantime::Duration,
+    timeout: Period,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
@@ -35,7 +36,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         _ => OldData::KeepIfCurrent,
     };
     let seconds =
-        InPlace::new(engine, &build.folder).up(&build, old_data, *args.timeout, &workspace).await?.as_secs_f64();
+        InPlace::new(engine, &build.folder).up(&build, old_data, args.timeout.0, &workspace).await?.as_secs_f64();
 
     let (name, services) = (&build.plan.name, build.plan.services.len());
     terminal.result(&json!({"name": name, "bundle": shown(&build.folder), "seconds": seconds}), || {

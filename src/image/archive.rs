@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 
 use super::digest::Hasher;
-use super::{Digest, Image, Store, oci};
+use super::{Digest, Image, Store};
 
 pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
@@ -53,7 +53,7 @@ pub fn engine_archive(image: &Image, name: &str, store: &Arc<Store>) -> (ByteStr
     let layer_paths: Vec<_> = image.layers.iter().map(|layer| blob_path(layer.digest)).collect();
     let manifest = image.manifest();
     let index = json!({"schemaVersion": 2, "manifests": [{
-        "mediaType": oci::MANIFEST,
+        "mediaType": image.media_types.manifest(),
         "digest": image.digest(),
         "size": manifest.len(),
     }]});

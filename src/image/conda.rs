@@ -12,7 +12,7 @@ use super::recipe::Environment;
 use super::{Store, index};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::tree::{Access, Entry, Links, Tree};
+use crate::tree::{Links, Tree};
 
 /// What nothing reads at run time. Bytecode goes too: it names file times that layers do not keep.
 const LEFT_OUT: &[&str] = &[
@@ -37,21 +37,12 @@ pub fn prefix(name: &str) -> String {
 }
 
 impl Conda<'_> {
-    /// glibc, which conda packages expect of the system, and the few files that every system has.
-    pub fn system_layer(&mut self) -> Result<Packed> {
+    /// glibc, which conda packages expect of the system.
+    pub fn glibc_layer(&mut self) -> Result<Packed> {
         let request = [format!("sysroot_linux-64={GLIBC_VERSION}")];
-        self.layer(&request, "opt/sysroot", &"system", |installed| {
+        self.layer(&request, "opt/sysroot", &"glibc", |installed| {
             let libraries = installed.join("x86_64-conda-linux-gnu/sysroot/lib64");
-            let mut tree = Tree::read_filtered(&libraries, "lib64", Links::Follow, |path| {
-                index::is_library(&path.to_string_lossy())
-            })?;
-            tree.insert("etc/passwd", Entry::text("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"));
-            tree.insert("etc/group", Entry::text("root:x:0:\nnobody:x:65534:\n"));
-            tree.insert("etc/nsswitch.conf", Entry::text("passwd: files\ngroup: files\nhosts: files dns\n"));
-            tree.insert("root", Entry::FOLDER);
-            tree.insert("tmp", Entry::Folder(Access::SHARED));
-            tree.insert("var/tmp", Entry::Folder(Access::SHARED));
-            Ok(tree)
+            Tree::read_filtered(&libraries, "lib64", Links::Follow, |path| index::is_library(&path.to_string_lossy()))
         })
     }
 

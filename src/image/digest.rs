@@ -105,7 +105,7 @@ impl Write for Hasher {
     }
 }
 
-/// A writer that hashes and counts what passes through it.
+/// A reader or writer that hashes and counts what passes through it.
 pub struct Measured<W> {
     inner: W,
     hasher: Hasher,
@@ -136,5 +136,14 @@ impl<W: Write> Write for Measured<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.inner.flush()
+    }
+}
+
+impl<R: Read> Read for Measured<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        self.size += count as u64;
+        Ok(count)
     }
 }

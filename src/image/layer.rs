@@ -32,6 +32,9 @@ pub struct Layer {
 pub struct Packed {
     pub layer: Layer,
     pub index: Index,
+    /// Whether it was packed just now, and so is unlikely to be in any registry.
+    #[serde(skip)]
+    pub is_new: bool,
 }
 
 /// A tree that was packed before, and the stamps that its files had then.
@@ -83,7 +86,7 @@ pub fn pack(tree: &Tree, what: &str, store: &Store, progress: &dyn Progress) -> 
     let size = blob.size();
     let (file, digest) = blob.finish();
     store.add_blob(file, &digest)?;
-    Ok(Packed { layer: Layer { digest, size, diff_id }, index: Index::of(tree)? })
+    Ok(Packed { layer: Layer { digest, size, diff_id }, index: Index::of(tree)?, is_new: true })
 }
 
 /// Archives `tree` with nothing of the host in it: no owner, no time, no umask.

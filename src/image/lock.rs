@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Digest;
 use super::recipe::ImagePlan;
 use crate::catalog::{Catalog, Folder, Shelf};
 use crate::error::Result;
@@ -73,7 +74,10 @@ impl Solution {
 #[serde(default, deny_unknown_fields)]
 struct LockFile {
     version: u64,
-    #[serde(deserialize_with = "yaml::or_default")]
+    /// The digest of each base's linux/amd64 manifest.
+    #[serde(deserialize_with = "yaml::or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    from: BTreeMap<String, Digest>,
+    #[serde(deserialize_with = "yaml::or_default", skip_serializing_if = "Vec::is_empty")]
     conda: Vec<Solution>,
 }
 
@@ -128,11 +132,24 @@ impl Lock {
             None => solve()?,
         };
         self.own.conda.push(Solution { requested: request.to_vec(), packages: packages.clone() });
+        self.save(&request.join(", "), progress).map(|()| packages)
+    }
+
+    pub fn base(&self, reference: &str) -> Option<Digest> {
+        self.own.from.get(reference).copied()
+    }
+
+    pub fn pin_base(&mut self, reference: &str, digest: Digest, progress: &dyn Progress) -> Result<()> {
+        self.own.from = [(reference.to_owned(), digest)].into();
+        self.save(reference, progress)
+    }
+
+    fn save(&self, what: &str, progress: &dyn Progress) -> Result<()> {
         let path = self.folder.join(LOCK_FILE);
         let text = HEADING.to_owned() + &yaml::emit(&serde_json::json!(self.own));
         files::write_atomically(&path, text.as_bytes(), 0o644)?;
-        progress.note(&format!("Locked {} in {}", request.join(", "), files::shown(&path)));
-        Ok(packages)
+        progress.note(&format!("Locked {what} in {}", files::shown(&path)));
+        Ok(())
     }
 }
 

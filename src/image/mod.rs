@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod assemble;
+mod base;
 mod conda;
 mod digest;
 mod elf;
@@ -9,7 +10,7 @@ mod gzip;
 mod index;
 mod layer;
 mod linkage;
-mod lock;
+pub mod lock;
 pub mod micromamba;
 pub mod oci;
 mod programs;
@@ -17,9 +18,10 @@ pub mod recipe;
 pub mod reference;
 mod stamp;
 mod store;
+mod system;
 
-pub use assemble::Assembler;
-pub use digest::Digest;
+pub use assemble::{Assembler, LayerSink};
+pub use digest::{Digest, Measured};
 pub use layer::{Layer, write_tar};
 pub use oci::Image;
 pub use reference::Reference;

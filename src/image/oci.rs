@@ -4,19 +4,50 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Digest, Layer};
+use crate::error::{Context, Error, Result};
 
-pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-pub const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
-pub const LAYER: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
 /// Everything that a tag may point to.
 pub const MANIFEST_TYPES: [&str; 4] = [
-    MANIFEST,
+    MediaTypes::Oci.manifest(),
+    MediaTypes::Docker.manifest(),
     "application/vnd.oci.image.index.v1+json",
-    "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
 ];
 /// For a manifest or a configuration. The distribution specification sets the same limit.
 pub const MAX_DOCUMENT_BYTES: usize = 4 << 20;
+
+/// An image uses one family throughout, since some tools refuse a mixture.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MediaTypes {
+    #[default]
+    Oci,
+    /// Schema 2, for registries that predate OCI.
+    Docker,
+}
+
+impl MediaTypes {
+    pub const fn manifest(self) -> &'static str {
+        match self {
+            Self::Oci => "application/vnd.oci.image.manifest.v1+json",
+            Self::Docker => "application/vnd.docker.distribution.manifest.v2+json",
+        }
+    }
+
+    fn config(self) -> &'static str {
+        match self {
+            Self::Oci => "application/vnd.oci.image.config.v1+json",
+            Self::Docker => "application/vnd.docker.container.image.v1+json",
+        }
+    }
+
+    pub fn layer(self) -> &'static str {
+        match self {
+            Self::Oci => "application/vnd.oci.image.layer.v1.tar+gzip",
+            Self::Docker => "application/vnd.docker.image.rootfs.diff.tar.gzip",
+        }
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,6 +73,7 @@ pub struct Image {
     pub layers: Vec<Layer>,
     /// The configuration document, as the exact text that is hashed.
     pub config: String,
+    pub media_types: MediaTypes,
 }
 
 impl Image {
@@ -56,7 +88,7 @@ impl Image {
             "rootfs": {"type": "layers", "diff_ids": layers.iter().map(|layer| layer.diff_id).collect::<Vec<_>>()},
             "history": vec![json!({"created": EPOCH, "created_by": "topo"}); layers.len()],
         });
-        Self { layers, config: config.to_string() }
+        Self { layers, config: config.to_string(), media_types: MediaTypes::default() }
     }
 
     /// What Docker calls the image ID. It does not depend on how the layers were compressed.
@@ -73,9 +105,13 @@ impl Image {
         let describe = |media_type: &str, digest, size| Descriptor { media_type: media_type.into(), digest, size };
         let manifest = Manifest {
             schema_version: 2,
-            media_type: MANIFEST.into(),
-            config: describe(CONFIG, self.id(), self.config.len() as u64),
-            layers: self.layers.iter().map(|layer| describe(LAYER, layer.digest, layer.size)).collect(),
+            media_type: self.media_types.manifest().into(),
+            config: describe(self.media_types.config(), self.id(), self.config.len() as u64),
+            layers: self
+                .layers
+                .iter()
+                .map(|layer| describe(self.media_types.layer(), layer.digest, layer.size))
+                .collect(),
         };
         serde_json::to_string(&manifest).expect("a manifest serialises")
     }
@@ -85,7 +121,23 @@ impl Image {
         Digest::of(self.manifest())
     }
 
+    /// The configuration's `config` object.
+    pub fn runtime(&self) -> Map<String, Value> {
+        let mut config: Value = serde_json::from_str(&self.config).unwrap_or_default();
+        serde_json::from_value(config["config"].take()).unwrap_or_default()
+    }
+
     pub fn compressed_size(&self) -> u64 {
         self.layers.iter().map(|layer| layer.size).sum()
     }
+}
+
+/// The layers that someone else's configuration lists, if it is for the one platform that Antithesis runs.
+pub fn amd64_diff_ids(config: &str) -> Result<Vec<Digest>> {
+    let mut config: Value = serde_json::from_str(config).or_environment("its configuration is not JSON")?;
+    let platform = ["os", "architecture"].map(|key| config[key].as_str().unwrap_or("unknown")).join("/");
+    if platform != "linux/amd64" {
+        return Err(Error::input(format!("it is {platform}, and Antithesis runs only linux/amd64")));
+    }
+    serde_json::from_value(config["rootfs"]["diff_ids"].take()).or_environment("its configuration lists no layers")
 }

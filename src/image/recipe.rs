@@ -10,6 +10,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::Reference;
 use crate::catalog::Folder;
 use crate::error::Result;
 use crate::tree::{self, Tree};
@@ -21,6 +22,8 @@ pub const RECIPE_FILE: &str = "image.yml";
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recipe {
+    /// An image in a registry to extend. The default is scratch.
+    pub from: Option<String>,
     /// conda-forge packages: a list, installed in /opt/conda, or several environments by name,
     /// each installed in /opt/NAME.
     #[serde(deserialize_with = "environments")]
@@ -75,7 +78,12 @@ impl ImagePlan {
 }
 
 impl Recipe {
+    pub fn base(&self) -> Result<Option<Reference>> {
+        self.from.as_deref().filter(|from| *from != "scratch").map(str::parse).transpose()
+    }
+
     fn validate(&self, document: &Document) -> Result<()> {
+        self.base().map_err(|error| document.locate(&["from"], error))?;
         for (name, environment) in &self.conda {
             let place = if document.value["conda"].is_array() { &["conda"][..] } else { &["conda", name] };
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {

@@ -13,9 +13,9 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::Credentials;
 use super::client::check_onward;
-use super::failure::{Attempt, Failure};
+use super::refusal::refusal;
 use crate::error::{Error, Result};
-use crate::http::{self, Http, REQUEST_TIMEOUT};
+use crate::http::{self, Attempt, Failure, Http, REQUEST_TIMEOUT};
 
 const MAX_TOKEN_REPLY_BYTES: usize = 1 << 20;
 /// What the token specification says to assume.
@@ -167,7 +167,7 @@ async fn fetch_token(
         }
     };
     if !response.status().is_success() {
-        let failure = Failure::of_reply(response, http).await;
+        let failure = refusal(response, http).await;
         return Err(Failure { error: failure.error.within("no token"), ..failure });
     }
 

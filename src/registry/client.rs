@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
-use reqwest::header::{AUTHORIZATION, LOCATION, WARNING};
+use reqwest::header::{ACCEPT, AUTHORIZATION, LOCATION, WARNING};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 
 use super::Credentials;
 use super::auth::Authenticator;
-use super::failure::{Attempt, Failure, with_retries};
+use super::refusal::refusal;
 use crate::error::{Context, Error, Result};
-use crate::http::{self, Http, REQUEST_TIMEOUT};
+use crate::http::{self, Attempt, Failure, Http, REQUEST_TIMEOUT, with_retries};
+use crate::image::oci;
 use crate::progress::Progress;
 
 pub const DOCKER_HUB: &str = "registry-1.docker.io";
@@ -46,7 +47,7 @@ impl Registry {
             let response = request.send().await.map_err(Failure::transport)?;
             match response.status().as_u16() {
                 200 | 401 | 403 => Ok(response),
-                _ => Err(Failure::of_reply(response, &http).await),
+                _ => Err(refusal(response, &http).await),
             }
         };
         let response = with_retries(&format!("reach the registry at {host}"), &*progress, || async {
@@ -106,6 +107,25 @@ impl Registry {
         }
     }
 
+    /// The manifest under a tag or a digest. This is a GET, because with HEAD the digest is
+    /// optional and a failure has no explanation.
+    pub(super) async fn manifest(&self, repository: &str, name: &str, actions: &str) -> Result<Option<Vec<u8>>> {
+        let (url, scopes) = (self.url(repository, &format!("manifests/{name}")), [scope(repository, actions)]);
+        let fill =
+            |request: RequestBuilder| request.header(ACCEPT, oci::MANIFEST_TYPES.join(", ")).timeout(REQUEST_TIMEOUT);
+        with_retries(&format!("look up {repository}"), &*self.progress, || async {
+            let response = self.send(Method::GET, url.clone(), &scopes, fill).await?;
+            match response.status() {
+                StatusCode::OK => {
+                    http::read_body(response, oci::MAX_DOCUMENT_BYTES).await.map(Some).map_err(Failure::passing)
+                }
+                StatusCode::NOT_FOUND => Ok(None),
+                _ => self.refusal(response).await,
+            }
+        })
+        .await
+    }
+
     /// The reply's `Location`, which may be relative, if it is safe to go there.
     pub(super) fn location(&self, response: &Response) -> Result<Url> {
         let location =
@@ -115,7 +135,7 @@ impl Registry {
     }
 
     pub(super) async fn refusal<T>(&self, response: Response) -> Attempt<T> {
-        Err(Failure::of_reply(response, &self.http).await)
+        Err(refusal(response, &self.http).await)
     }
 
     fn show_warnings(&self, response: &Response) {

@@ -4,10 +4,12 @@ mod auth;
 mod client;
 mod credentials;
 mod destination;
-mod failure;
+mod pull;
 mod push;
+mod refusal;
 
 pub use client::Registry;
 pub use credentials::Credentials;
 pub use destination::Destination;
+pub use pull::pull;
 pub use push::Pusher;

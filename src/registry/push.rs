@@ -7,17 +7,16 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
-use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Method, RequestBuilder, StatusCode, Url};
 use tokio::sync::Semaphore;
 
 use super::client::scope;
-use super::failure::{Attempt, Failure, with_retries};
 use super::{Destination, Registry};
 use crate::error::{Error, Result};
-use crate::http::{self, REQUEST_TIMEOUT};
+use crate::http::{self, Attempt, Failure, REQUEST_TIMEOUT, with_retries};
 use crate::image::archive::{self, ByteStream};
-use crate::image::{Digest, Image, Layer, Store, oci};
+use crate::image::{Digest, Image, Layer, Store};
 use crate::progress::Silent;
 
 const CONCURRENT_UPLOADS: usize = 4;
@@ -88,7 +87,7 @@ impl Pusher {
         let (registry, repository) = (&self.registry, self.destination.repository(name));
         let (url, scopes) = (registry.url(&repository, &format!("manifests/{tag}")), [scope(&repository, "pull,push")]);
         let fill = |request: RequestBuilder| {
-            request.header(CONTENT_TYPE, oci::MANIFEST).body(image.manifest()).timeout(REQUEST_TIMEOUT)
+            request.header(CONTENT_TYPE, image.media_types.manifest()).body(image.manifest()).timeout(REQUEST_TIMEOUT)
         };
         with_retries(&format!("push {name}:{tag}"), &*registry.progress, || async {
             let response = registry.send(Method::PUT, url.clone(), &scopes, fill).await?;
@@ -108,23 +107,8 @@ impl Pusher {
 
     /// What the registry has under a tag or digest of `name`.
     pub async fn digest_of(&self, name: &str, tag_or_digest: &str) -> Result<Option<Digest>> {
-        let (registry, repository) = (&self.registry, self.destination.repository(name));
-        let (url, scopes) =
-            (registry.url(&repository, &format!("manifests/{tag_or_digest}")), [scope(&repository, "pull,push")]);
-        let fill =
-            |request: RequestBuilder| request.header(ACCEPT, oci::MANIFEST_TYPES.join(", ")).timeout(REQUEST_TIMEOUT);
-        with_retries(&format!("look up {repository}"), &*registry.progress, || async {
-            // Not HEAD: its digest header is optional, and its failures have no explanation.
-            let response = registry.send(Method::GET, url.clone(), &scopes, fill).await?;
-            match response.status() {
-                StatusCode::OK => Ok(Some(Digest::of(
-                    http::read_body(response, oci::MAX_DOCUMENT_BYTES).await.map_err(Failure::passing)?,
-                ))),
-                StatusCode::NOT_FOUND => Ok(None),
-                _ => registry.refusal(response).await,
-            }
-        })
-        .await
+        let manifest = self.registry.manifest(&self.destination.repository(name), tag_or_digest, "pull,push").await?;
+        Ok(manifest.map(Digest::of))
     }
 
     async fn push_blob(&self, name: &str, blob: &Blob<'_>) -> Result<()> {

@@ -12,7 +12,6 @@ use crate::build::{Build, BundleFolder, Workspace};
 use crate::engine::{Compose, Container, Engine, Labels, PROJECT_LABEL};
 use crate::error::{Error, Result};
 use crate::files::shown;
-use crate::image::Assembler;
 use crate::tree::{Entry, Tree};
 
 const FOLDER_LABEL: &str = "com.docker.compose.project.working_dir";
@@ -168,11 +167,9 @@ pub(super) async fn remove_folders(engine: &Engine, folders: &[PathBuf], workspa
     if stubborn.is_empty() {
         return Ok(());
     }
-    let Workspace { catalog, store, progress, .. } = workspace;
-    let image = Assembler { catalog, store, progress: &**progress }
-        .scratch_image("topo-empty", Tree::from_iter([("topo", Entry::FOLDER)]))?;
+    let image = workspace.assembler().scratch_image("topo-empty", Tree::from_iter([("topo", Entry::FOLDER)]))?;
     let reference = format!("topo-empty:{}", image.content_tag());
-    engine.load(&image, &reference, store, &crate::progress::Silent).await?;
+    engine.load(&image, &reference, &workspace.store, &crate::progress::Silent).await?;
     for folder in stubborn {
         engine
             .remove_as_root(&folder, &reference)

@@ -10,17 +10,6 @@ mod sdk;
 pub mod smoke;
 mod startup;
 
-use serde::{Deserialize, Serialize};
-
-/// A check that could not finish, or that checked nothing, is `Unknown`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Valid,
-    Unknown,
-    Invalid,
-}
-
 /// Ends when the user presses Ctrl-C or the process is asked to stop. Listening starts at once.
 fn interruption() -> impl Future<Output = ()> {
     use tokio::signal::unix::{SignalKind, signal};

@@ -9,12 +9,13 @@ use tokio::time::{Instant, timeout};
 use super::composer::{self, TestCommand};
 use super::sandbox::{SDK_FOLDER, Sandbox};
 use super::startup::NotReady;
-use super::{Verdict, interruption, logs, record};
+use super::{interruption, logs, record};
 use crate::build::{Build, ImageSummary, Workspace};
 use crate::engine::{Engine, Output};
 use crate::error::Result;
 use crate::files::{Stored, shown};
 use crate::progress::Progress;
+use crate::verdict::Verdict;
 
 pub struct Limits {
     pub setup: Duration,

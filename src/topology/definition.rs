@@ -64,8 +64,6 @@ pub struct Definition<'a> {
     pub init: &'a Init,
     pub interpreter: Interpreter,
     pub depends_on: &'a [&'a str],
-    /// Whether the image may have an entrypoint, which would swallow the command.
-    pub is_foreign_image: bool,
 }
 
 impl Definition<'_> {
@@ -94,9 +92,6 @@ impl Definition<'_> {
             "healthcheck": {"test": test, "interval": "2s", "timeout": "10s", "retries": 150},
             "networks": {NETWORK: {"ipv4_address": self.address}},
         });
-        if self.is_foreign_image {
-            service["entrypoint"] = json!([]);
-        }
         for other in self.depends_on {
             service["depends_on"][other] = json!({"condition": "service_healthy"});
         }

@@ -60,6 +60,8 @@ fn plan_services(
         tests: BTreeMap::new(),
     };
 
+    clear_entrypoints(&mut plan);
+
     let mut scripts = Tree::from_iter([("setup_complete.sh", Entry::script(catalog.template("setup_complete.sh")?))]);
     let mut templates = file.test_composer;
     if let Some(cluster) = &cluster {
@@ -145,6 +147,15 @@ fn own_scripts(opened: &Opened, plan: &Plan) -> Result<Tree> {
         scripts.insert(name, entry);
     }
     Ok(scripts)
+}
+
+/// An entrypoint that came with someone else's image would swallow the command.
+fn clear_entrypoints(plan: &mut Plan) {
+    for service in &mut plan.services {
+        if !plan.images.iter().any(|image| image.name == service.image && image.recipe.from.is_none()) {
+            service.definition.entry("entrypoint").or_insert(json!([]));
+        }
+    }
 }
 
 fn add_folders(plan: &mut Plan, options: &PlanOptions) -> Result<()> {

@@ -182,8 +182,7 @@ impl Expander<'_> {
     ) -> Result<Service> {
         let Instance { name, group, index, spec } = instance;
         let image = spec.image.as_deref().unwrap_or(group);
-        let is_foreign_image = self.catalog.find(Shelf::BaseImages, image).is_none();
-        if is_foreign_image && spec.image.is_none() {
+        if spec.image.is_none() && self.catalog.find(Shelf::BaseImages, image).is_none() {
             let help =
                 format!("name a folder of base_images/ or an image reference, or add base_images/{group}/image.yml");
             return Err(self.opened.document.error(&["services", group], "set `image`").help(help));
@@ -205,8 +204,7 @@ impl Expander<'_> {
             command: spec.command.iter().flatten().chain(&spec.args).map(|word| word.0.clone()).collect(),
             vars: spec.vars.clone(),
         };
-        let definition =
-            Definition { name, spec: &spec, image, address, init: &init, interpreter, depends_on, is_foreign_image };
+        let definition = Definition { name, spec: &spec, image, address, init: &init, interpreter, depends_on };
         Ok(Service {
             name: name.clone(),
             image: image.to_owned(),

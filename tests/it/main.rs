@@ -1,9 +1,17 @@
 //! Tests that use the `topo` binary as a user would, with real Docker, mongod and registries.
 
 mod bundle;
+mod ci;
 mod images;
+mod launch;
 mod mongodb;
 mod plan;
+mod pull;
 mod push;
+mod registry_auth;
+mod registry_faults;
 mod running;
+mod runs;
+mod secrets;
+mod stored;
 mod support;

@@ -1,6 +1,9 @@
 //! A working folder to run topo in, and assertions on what it says.
 
+pub mod antithesis;
+mod openapi;
 pub mod registry;
+pub mod server;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -51,6 +54,16 @@ impl Folder {
             &format!("topologies/{name}/scripts/node.sh"),
             "echo I am {{ service.name }}\nexec sleep infinity\n",
         );
+        folder
+    }
+
+    /// Holds `t.yml`, whose two images share a layer of `size` bytes and need no packages.
+    pub fn with_payload(size: usize) -> Self {
+        let folder = Self::with_own_cache();
+        folder.write("payload", noise(1, size));
+        folder.write("base_images/app/image.yml", "files: {/payload: ../../payload}");
+        folder.write("base_images/workload/image.yml", "files: {/payload: ../../payload}\nenv: {ROLE: workload}");
+        folder.write("t.yml", "services:\n  app: {command: [app]}\n  workload:\n");
         folder
     }
 
@@ -173,6 +186,11 @@ impl Ran {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:#?}"))
     }
+}
+
+/// Other projects' files, which are kept outside this one.
+pub fn corpus() -> Option<PathBuf> {
+    std::env::var_os("TOPO_CORPUS").map(PathBuf::from)
 }
 
 pub fn project_path(path: &str) -> PathBuf {

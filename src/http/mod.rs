@@ -1,14 +1,17 @@
 //! What the registry and Antithesis clients share: TLS, backoff, and care with what servers say.
 
+mod retry;
+
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use reqwest::header::{HeaderValue, RETRY_AFTER};
+use reqwest::header::HeaderValue;
 use reqwest::{Certificate, Client, Response, Url};
+pub use retry::{Attempt, Failure, backoff, may_pass, retry_after, with_retries};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::error::{Context, Error, Result, describe};
@@ -89,15 +92,26 @@ impl Http {
         }
     }
 
-    pub fn redact(&self, text: &str) -> String {
+    /// Redacts every string in `value`. A very short secret is left, since it would match ordinary words.
+    pub fn redact_json(&self, value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => *text = self.redact(text, 8),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            serde_json::Value::Object(entries) => entries.values_mut().for_each(|item| self.redact_json(item)),
+            _ => {}
+        }
+    }
+
+    fn redact(&self, text: &str, shortest: usize) -> String {
         let secrets = self.secrets.lock().expect("no holder panics");
-        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose_secret(), "[secret]"))
+        let secrets = secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= shortest);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
     }
 
     /// A server's words, made fit to print.
     pub fn quote(&self, text: &str) -> String {
         let printable = |c: char| if c.is_control() { ' ' } else { c };
-        self.redact(text).trim().chars().map(printable).take(LONGEST_QUOTE).collect()
+        self.redact(text, 1).trim().chars().map(printable).take(LONGEST_QUOTE).collect()
     }
 }
 
@@ -127,16 +141,4 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>> 
 
 pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
-}
-
-/// `Retry-After`, in seconds or as a date.
-pub fn retry_after(response: &Response) -> Option<Duration> {
-    let text = header(response, RETRY_AFTER.as_str())?.trim();
-    let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
-    text.parse().map(Duration::from_secs).ok().or_else(|| httpdate::parse_http_date(text).ok().map(until))
-}
-
-/// Doubles from `first` with each attempt, counted from 1, plus up to half again at random.
-pub fn backoff(first: Duration, attempt: u32) -> Duration {
-    (first * 2u32.pow(attempt.min(10) - 1)).min(Duration::from_secs(30)).mul_f64(1.0 + fastrand::f64() / 2.0)
 }

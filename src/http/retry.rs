@@ -1,18 +1,15 @@
 //! Which failures are worth another try, and the bounded loop that makes it.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Response, StatusCode};
-use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::http::{self, Http};
 use crate::progress::Progress;
 
 const MAX_ATTEMPTS: u32 = 6;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
-const MAX_ERROR_BYTES: usize = 64 << 10;
 
 pub type Attempt<T> = Result<T, Failure>;
 
@@ -34,34 +31,11 @@ impl Failure {
     }
 
     pub fn transport(error: reqwest::Error) -> Self {
-        let error = Error::environment(http::describe_failure(error));
+        let error = Error::environment(super::describe_failure(error));
         if error.message.contains("certificate") {
             return error.help("for a private certificate authority, give --ca-file").into();
         }
         Self::passing(error)
-    }
-
-    /// Explains a reply that was not the one hoped for.
-    pub async fn of_reply(response: Response, http: &Http) -> Self {
-        let (status, asked_wait) = (response.status(), http::retry_after(&response));
-        let body = http::read_body(response, MAX_ERROR_BYTES).await.unwrap_or_default();
-        let json: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let coded = crate::compose::items(&json["errors"])
-            .iter()
-            .map(|error| ["code", "message"].map(|key| error[key].as_str().unwrap_or_default()).join(": "));
-        let coded = coded.collect::<Vec<_>>().join("; ");
-        let words = http.quote(&if coded.is_empty() { String::from_utf8_lossy(&body) } else { coded.into() });
-
-        let mut error = Error::environment(format!("the registry answered {status} {words}").trim_end());
-        if words.contains("NAME_UNKNOWN") {
-            error = error.help("some registries, such as ECR, need each repository to be created first");
-        } else if status == StatusCode::UNAUTHORIZED {
-            error = error.help("log in with `docker login`, or give Antithesis's key with --key-file");
-        } else if status == StatusCode::FORBIDDEN {
-            error = error.help("these credentials have no right to this repository; check the registry's path");
-        }
-        let is_passing = matches!(status.as_u16(), 408 | 429 | 500 | 502..=504) || words.contains("BLOB_UPLOAD_");
-        Self { error, retry_after: is_passing.then(|| asked_wait.unwrap_or_default()) }
     }
 }
 
@@ -87,9 +61,25 @@ pub async fn with_retries<T, F: Future<Output = Attempt<T>>>(
                     .within(format_args!("cannot {what}"))
                     .help(format!("it asks for a wait of {} s; try again then", wait.as_secs())));
             }
-            Some(wait) => wait.max(http::backoff(FIRST_BACKOFF, attempts)),
+            Some(wait) => wait.max(backoff(FIRST_BACKOFF, attempts)),
         };
         progress.note(&format!("Trying again in {:.1} s to {what}: {}", wait.as_secs_f64(), error.message));
         tokio::time::sleep(wait).await;
     }
+}
+
+pub fn may_pass(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
+}
+
+/// `Retry-After`, in seconds or as a date.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let text = super::header(response, "retry-after")?.trim();
+    let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+    text.parse().map(Duration::from_secs).ok().or_else(|| httpdate::parse_http_date(text).ok().map(until))
+}
+
+/// Doubles from `first` with each attempt, counted from 1, plus up to half again at random.
+pub fn backoff(first: Duration, attempt: u32) -> Duration {
+    (first * 2u32.pow(attempt.min(10) - 1)).min(Duration::from_secs(30)).mul_f64(1.0 + fastrand::f64() / 2.0)
 }

@@ -1,0 +1,268 @@
+//! From settings and a build to the parameters of a launch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+
+use crate::build::Build;
+use crate::duration::Period;
+use crate::error::{Error, Result};
+use crate::settings::secret;
+use crate::topology::Plan;
+use crate::yaml::{Scalar, or_default};
+
+/// Unique to each request, so that its run can be found when the reply is lost.
+pub const LAUNCH_ID: &str = "attrs.topo_launch_id";
+/// Names the secret parameters, so that they are hidden again when the run is read back.
+pub const SECRET_KEYS: &str = "attrs.topo_secret_params";
+pub const HIDDEN: &str = "[secret]";
+
+const CONFIG_IMAGE: &str = "antithesis.config_image";
+const IMAGES: &str = "antithesis.images";
+const FAULT_EXCLUSIONS: &str = "antithesis.fault_exclusions";
+const DURATION: &str = "antithesis.duration";
+const COMPUTE_HOURS: &str = "antithesis.max_compute_hours";
+const MAX_EXCLUSIONS_LENGTH: usize = 1024;
+
+/// How to launch. These are both flags of `topo push` and the keys of `launch:` in topo.yml.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct LaunchSettings {
+    /// The tenant's launcher; the default is basic_test
+    #[arg(long, value_name = "NAME")]
+    launcher: Option<String>,
+    /// How long to test, such as 30m; the default is 1h
+    #[arg(long)]
+    duration: Option<Period>,
+    /// A budget of core hours, in place of a duration
+    #[arg(long, value_name = "HOURS", conflicts_with = "duration")]
+    compute_hours: Option<u32>,
+    /// Text for the report and its email
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Who gets the report
+    #[arg(long, value_name = "EMAILS", value_delimiter = ',')]
+    recipients: Option<Vec<String>>,
+    /// Runs that share a source share their properties' history
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// Keep the run out of that history; the default is true
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    ephemeral: Option<bool>,
+    /// Which faults to inject
+    #[arg(long, value_name = "LEVEL")]
+    fault_tolerance: Option<FaultTolerance>,
+    /// How long setup may take, in whole minutes from 1m to 30m
+    #[arg(long, value_name = "DURATION")]
+    setup_timeout: Option<Period>,
+    /// Any other parameter, such as custom.duration=1; may be repeated
+    #[arg(long = "param", value_name = "KEY=VALUE", value_parser = pair)]
+    #[serde(deserialize_with = "pairs")]
+    #[schemars(with = "BTreeMap<String, Scalar>", skip_serializing_if = "Vec::is_empty")]
+    params: Vec<(String, String)>,
+    /// A secret parameter, whose value is in an environment variable; may be repeated
+    #[arg(long = "param-from-env", value_name = "KEY=VARIABLE", value_parser = pair)]
+    #[serde(deserialize_with = "pairs")]
+    #[schemars(with = "BTreeMap<String, String>", skip_serializing_if = "Vec::is_empty")]
+    params_from_env: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[clap(rename_all = "snake_case")]
+enum FaultTolerance {
+    None,
+    Resilient,
+    HighAvailability,
+    Legacy,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn pairs<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<(String, String)>, D::Error> {
+    let map: BTreeMap<String, Scalar> = or_default(from)?;
+    Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
+}
+
+/// Whether a parameter's name shows that its value is a credential. A chat hook's URL is one.
+pub fn is_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    ["token", "password", "secret", "api_key", "callback_url"].iter().any(|ending| key.ends_with(ending))
+}
+
+impl LaunchSettings {
+    /// `self`, with `file` for whatever it does not set.
+    pub fn or(self, file: Self) -> Self {
+        let has_length = self.duration.is_some()
+            || self.compute_hours.is_some()
+            || self.params.iter().any(|(key, _)| is_length(key));
+        let file_params = file.params.into_iter().filter(|(key, _)| !(has_length && is_length(key)));
+        Self {
+            launcher: self.launcher.or(file.launcher),
+            duration: if has_length { self.duration } else { file.duration },
+            compute_hours: if has_length { self.compute_hours } else { file.compute_hours },
+            description: self.description.or(file.description),
+            recipients: self.recipients.or(file.recipients),
+            source: self.source.or(file.source),
+            ephemeral: self.ephemeral.or(file.ephemeral),
+            fault_tolerance: self.fault_tolerance.or(file.fault_tolerance),
+            setup_timeout: self.setup_timeout.or(file.setup_timeout),
+            params: file_params.chain(self.params).collect(),
+            params_from_env: [file.params_from_env, self.params_from_env].concat(),
+        }
+    }
+
+    /// The part of a request that needs no build, so that a mistake in it costs no time.
+    pub fn request(&self) -> Result<LaunchRequest> {
+        self.check()?;
+        let has_length = self.compute_hours.is_some() || self.params.iter().any(|(key, _)| is_length(key));
+        let duration = self.duration.map(|period| period.0).or((!has_length).then_some(Duration::from_secs(3600)));
+        let minutes = |duration: Duration| (duration.as_secs_f64() / 60.0).to_string();
+        let named = [
+            (DURATION, duration.map(minutes)),
+            (COMPUTE_HOURS, self.compute_hours.map(|hours| hours.to_string())),
+            ("antithesis.description", self.description.clone()),
+            (
+                "antithesis.report.recipients",
+                self.recipients.as_ref().map(|all| all.iter().map(|one| one.trim()).collect::<Vec<_>>().join(";")),
+            ),
+            ("antithesis.source", self.source.clone()),
+            ("antithesis.is_ephemeral", Some(self.ephemeral.unwrap_or(true).to_string())),
+            (
+                "antithesis.fault_tolerance",
+                self.fault_tolerance.and_then(|level| crate::yaml::scalar_text(&serde_json::json!(level))),
+            ),
+            ("antithesis.setup_timeout", self.setup_timeout.map(|period| minutes(period.0))),
+        ];
+        let named = named
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value.filter(|value| !value.is_empty())?)));
+        let read = |(key, variable): &(String, String)| match secret(variable) {
+            Some(value) => Ok((key.clone(), value)),
+            // The variable is not named, in case the secret itself was given by mistake.
+            None => Err(Error::input(format!("the environment variable given for {key} is not set"))),
+        };
+        Ok(LaunchRequest {
+            launcher: self.launcher.clone().unwrap_or("basic_test".into()),
+            params: named.chain(self.params.iter().cloned()).collect(),
+            secrets: self.params_from_env.iter().map(read).collect::<Result<_>>()?,
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        let is_name = |name: &String| {
+            name.starts_with(char::is_alphanumeric)
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        let is_whole_minutes = |period: &Period| (1..=30).any(|minutes| period.0 == Duration::from_secs(60 * minutes));
+        let mut keys = self.params.iter().chain(&self.params_from_env).map(|(key, _)| key.as_str());
+        let problem: String = if !self.launcher.iter().all(is_name) {
+            "a launcher's name holds letters, digits, `-`, `_` and `.`".into()
+        } else if self.duration.is_some() && self.compute_hours.is_some() {
+            "set a duration or compute hours, not both".into()
+        } else if self.duration.is_some_and(|period| period.0.is_zero()) {
+            "the duration must be more than zero".into()
+        } else if self.compute_hours.is_some_and(|hours| !(12..=1000).contains(&hours)) {
+            "compute hours must be from 12 to 1000".into()
+        } else if !self.setup_timeout.iter().all(is_whole_minutes) {
+            "the setup timeout must be whole minutes, from 1m to 30m".into()
+        } else if let Some(key) = keys.find(|key| [CONFIG_IMAGE, LAUNCH_ID].contains(key)) {
+            format!("topo sets {key} itself")
+        } else if let Some((key, _)) = self.params.iter().find(|(key, _)| is_secret(key)) {
+            return Err(Error::input(format!("{key} is a secret, so it cannot be in a flag or in topo.yml"))
+                .help(format!("put it in a variable, and give --param-from-env {key}=VARIABLE")));
+        } else {
+            return Ok(());
+        };
+        Err(Error::input(problem))
+    }
+}
+
+/// MongoDB's launcher takes `custom.duration`, in hours.
+fn is_length(key: &str) -> bool {
+    [DURATION, COMPUTE_HOURS, "custom.duration"].contains(&key)
+}
+
+#[derive(Clone)]
+pub struct LaunchRequest {
+    pub launcher: String,
+    pub(super) params: BTreeMap<String, String>,
+    pub(super) secrets: BTreeMap<String, SecretString>,
+}
+
+impl LaunchRequest {
+    /// Adds the images, the fault exclusions and a fresh launch id.
+    pub fn for_build(mut self, build: &Build) -> Result<Self> {
+        let config = &build.config_image;
+        self.params.insert(CONFIG_IMAGE.into(), format!("{}@{}", config.name, config.image.digest()));
+        // By content tag: given a digest, Antithesis would tag the image `latest`, which the
+        // compose file does not name.
+        let images: BTreeSet<&str> = build.own_images().collect();
+        self.prepend(IMAGES, Vec::from_iter(images).join(";"), ";");
+        self.prepend(FAULT_EXCLUSIONS, exclusions(&build.plan), "|");
+        if self.params.get(FAULT_EXCLUSIONS).is_some_and(|pattern| pattern.len() > MAX_EXCLUSIONS_LENGTH) {
+            return Err(Error::input(format!(
+                "the fault-free services' names exceed Antithesis's {MAX_EXCLUSIONS_LENGTH} characters"
+            )));
+        }
+        self.params.entry("antithesis.description".into()).or_insert(format!("{} from topo", build.plan.name));
+        self.prepend(SECRET_KEYS, Vec::from_iter(self.secrets.keys().cloned()).join(";"), ";");
+        self.params.insert(LAUNCH_ID.into(), format!("{:032x}", fastrand::u128(..)));
+        Ok(self)
+    }
+
+    pub fn launch_id(&self) -> &str {
+        self.params.get(LAUNCH_ID).map_or("", String::as_str)
+    }
+
+    pub fn path(&self) -> [&str; 3] {
+        ["v1", "launch", &self.launcher]
+    }
+
+    /// The body as it may be shown.
+    pub fn shown_body(&self) -> serde_json::Value {
+        self.body_with(|_| HIDDEN)
+    }
+
+    pub(super) fn body(&self) -> serde_json::Value {
+        self.body_with(|secret| secret.expose_secret())
+    }
+
+    fn body_with(&self, reveal: impl Fn(&SecretString) -> &str) -> serde_json::Value {
+        let plain = self.params.iter().map(|(key, value)| (key, value.as_str()));
+        let params: BTreeMap<_, _> =
+            plain.chain(self.secrets.iter().map(|(key, value)| (key, reveal(value)))).collect();
+        serde_json::json!({"params": params})
+    }
+
+    /// The user's value for one of these lists adds to topo's.
+    fn prepend(&mut self, key: &str, ours: String, separator: &str) {
+        let parts: Vec<String> =
+            [ours].into_iter().chain(self.params.remove(key)).filter(|part| !part.is_empty()).collect();
+        if !parts.is_empty() {
+            self.params.insert(key.into(), parts.join(separator));
+        }
+    }
+}
+
+/// A pattern for the containers of the fault-free services.
+fn exclusions(plan: &Plan) -> String {
+    let names = plan.services.iter().filter(|service| !service.faults).map(|service| {
+        let escape = |name: &str| name.replace('.', r"\.");
+        match service.definition.get("container_name").and_then(|name| name.as_str()) {
+            Some(name) => escape(name),
+            // Compose makes PROJECT-SERVICE-1, and the project's name is Antithesis's to choose.
+            None => format!("(.+[-_])?{}([-_][0-9]+)?", escape(&service.name)),
+        }
+    });
+    match names.collect::<Vec<_>>().join("|") {
+        none if none.is_empty() => none,
+        names => format!("^({names})$"),
+    }
+}

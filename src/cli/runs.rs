@@ -1,0 +1,147 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::terminal::{Terminal, plural, table};
+use super::{Outcome, outcome_of};
+use crate::antithesis::{Api, Endpoint, Findings, Run, RunFilter, Status};
+use crate::duration::Period;
+use crate::error::Result;
+use crate::files;
+use crate::http::Http;
+use crate::report::junit;
+use crate::settings::Settings;
+use crate::verdict::Verdict;
+
+const SHORTEST_POLL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// The NAME of NAME.antithesis.com
+    #[arg(long, global = true, value_name = "NAME")]
+    tenant: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the tenant's runs, newest first
+    List {
+        /// How many to list
+        #[arg(long, short = 'n', default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+        limit: u32,
+        #[arg(long)]
+        status: Option<Status>,
+        #[arg(long, value_name = "NAME")]
+        launcher: Option<String>,
+    },
+    /// Show a run's parameters and its properties so far
+    Show { run_id: String },
+    /// Wait for a run to end; exit 1 if a property fails, and 3 if the run proves nothing
+    Wait {
+        run_id: String,
+        #[command(flatten)]
+        waiting: WaitArgs,
+    },
+    /// Ask Antithesis to stop a run
+    Cancel { run_id: String },
+}
+
+#[derive(clap::Args)]
+pub struct WaitArgs {
+    /// Write the properties to this file as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// How often to ask
+    #[arg(long, value_name = "DURATION", default_value = "1m")]
+    pub poll_interval: Period,
+    /// Stop waiting after this long; the run goes on
+    #[arg(long, value_name = "DURATION", default_value = "48h")]
+    wait_timeout: Period,
+}
+
+impl WaitArgs {
+    pub async fn wait(&self, api: &Api, run_id: &str, grace: Duration) -> Result<Findings> {
+        api.wait(run_id, self.poll_interval.0.max(SHORTEST_POLL), self.wait_timeout.0, grace).await
+    }
+
+    pub fn write_junit(&self, all: &[Findings]) -> Result<()> {
+        let Some(path) = &self.junit else { return Ok(()) };
+        let xml = junit::render(&all.iter().map(Findings::junit).collect::<Vec<_>>());
+        files::write_atomically(&super::catalog()?.root().join(path), xml.as_bytes(), 0o644)
+    }
+}
+
+pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    let settings = Settings::load(super::catalog()?.root())?;
+    let endpoint = Endpoint::new(args.tenant.or(settings.tenant).as_deref())?;
+    let api = Api::new(endpoint, Arc::new(Http::new(settings.ca_file.as_deref())?), terminal.clone())?;
+    match args.action {
+        Action::List { limit, status, launcher } => {
+            let runs = api.runs(&RunFilter { status, launcher, created_after: None }, limit as usize).await?;
+            terminal.result(&json!({"runs": runs}), || {
+                let heading = ["RUN", "STATUS", "CREATED", "LAUNCHER", "DESCRIPTION"].map(String::from);
+                table([heading].into_iter().chain(runs.iter().map(row)))
+            });
+        }
+        Action::Show { run_id } => {
+            let findings = api.findings(api.run(&run_id).await?).await?;
+            terminal.result(&findings, || {
+                let parameters = findings.run.parameters.iter().flatten();
+                let rows =
+                    parameters.map(|(key, value)| [format!("  {key}"), one_line(value.as_str().unwrap_or_default())]);
+                format!("{}\n{}{}", row(&findings.run).join("  "), table(rows), describe(&findings))
+            });
+        }
+        Action::Wait { run_id, waiting } => {
+            let findings = waiting.wait(&api, &run_id, Duration::ZERO).await?;
+            terminal.result(&findings, || describe(&findings));
+            waiting.write_junit(std::slice::from_ref(&findings))?;
+            return Ok(outcome_of(findings.verdict));
+        }
+        Action::Cancel { run_id } => {
+            let requested = api.cancel(&run_id).await?;
+            terminal.result(&json!({"run_id": run_id, "cancelling": requested}), || {
+                if requested {
+                    format!("Run {run_id} is being cancelled")
+                } else {
+                    format!("Run {run_id} had already ended")
+                }
+            });
+        }
+    }
+    Ok(None)
+}
+
+fn row(run: &Run) -> [String; 5] {
+    let field = |name| one_line(run.field(name).unwrap_or_default());
+    [one_line(&run.run_id), run.status.to_string(), field("created_at"), field("launcher"), field("description")]
+}
+
+/// The properties that did not pass, the verdict and the report's link.
+pub fn describe(findings: &Findings) -> String {
+    let with = |verdict| findings.properties.iter().filter(move |property| property.verdict() == verdict);
+    let mut text = String::new();
+    for (verdict, label) in [(Verdict::Invalid, "FAILING"), (Verdict::Unknown, "undetermined")] {
+        for property in with(verdict) {
+            let count = property.counterexample_count.filter(|count| *count > 0);
+            let count =
+                count.map(|count| format!(" ({})", plural(count as usize, "counterexample"))).unwrap_or_default();
+            text += &format!("{label}  {}{count}\n", one_line(&property.name));
+        }
+    }
+    let [passing, failing, undetermined] =
+        [Verdict::Valid, Verdict::Invalid, Verdict::Unknown].map(|verdict| with(verdict).count());
+    let doubt = findings.doubt.as_ref().map(|doubt| format!("; {}", one_line(doubt))).unwrap_or_default();
+    text +=
+        &format!("{}: {passing} passing, {failing} failing, {undetermined} undetermined{doubt}\n", findings.verdict);
+    text + &findings.run.report_link().map(|link| format!("Report: {}\n", one_line(link))).unwrap_or_default()
+}
+
+/// Other people wrote this text, so it does not get to drive the terminal.
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
