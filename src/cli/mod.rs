@@ -2,6 +2,7 @@
 
 mod build;
 mod ci;
+mod clean;
 mod completions;
 mod doctor;
 mod down;
@@ -79,6 +80,8 @@ enum Command {
     Ci,
     /// Check that the prerequisites are in place
     Doctor,
+    /// Free the cache, and remove what killed runs left in Docker
+    Clean(clean::Args),
     /// Print a JSON Schema, for editors
     Schema(schema::Args),
     /// Print a shell's completion script
@@ -121,6 +124,7 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Command::Runs(args) => runs::run(args, terminal).await,
         Command::Ci => ci::run(terminal),
         Command::Doctor => doctor::run(terminal).await,
+        Command::Clean(args) => clean::run(args, terminal).await,
         Command::Schema(args) => schema::run(args, terminal),
         Command::Completions(args) => completions::run(args, terminal),
     }

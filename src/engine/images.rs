@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use bollard::errors::Error::DockerResponseServerError;
 use bollard::models::ImageInspect;
-use bollard::query_parameters::{ImportImageOptions, InspectImageOptions, TagImageOptions};
+use bollard::query_parameters::{ImportImageOptions, InspectImageOptions, RemoveImageOptions, TagImageOptions};
 use futures_util::TryStreamExt;
 
 use super::{Engine, if_found};
@@ -35,6 +36,7 @@ impl Engine {
             }
         }
 
+        store.set_loaded(reference, true)?;
         let (content, size) = archive::engine_archive(image, reference, store);
         let step = progress.begin(&format!("Loading {reference} into Docker"), Some(size));
         let options = ImportImageOptions { quiet: true, ..Default::default() };
@@ -45,6 +47,20 @@ impl Engine {
             Some(layer) => Err(Error::environment(archive::damaged(&layer.digest))),
             None => loaded.map(drop),
         }
+    }
+
+    /// Removes those of `references` that no container uses, and returns them.
+    pub async fn unload(&self, references: Vec<String>, store: &Store) -> Result<Vec<String>> {
+        let mut removed = Vec::new();
+        for reference in references {
+            let answer = self.docker.remove_image(&reference, None::<RemoveImageOptions>, None).await;
+            if !matches!(answer, Err(DockerResponseServerError { status_code: 409, .. })) {
+                let was_there = if_found(answer, format_args!("cannot remove {reference}"))?.is_some();
+                store.set_loaded(&reference, false)?;
+                removed.extend(was_there.then_some(reference));
+            }
+        }
+        Ok(removed)
     }
 
     /// `to` is `NAME:TAG`.

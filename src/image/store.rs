@@ -13,7 +13,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::Digest;
 use super::stamp::Stamp;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::files::{self, shown};
 
 /// Raise this when the same inputs should give different layers.
@@ -22,6 +22,8 @@ const GENERATION: u32 = 1;
 const BLOBS: &str = "topo-blobs";
 const NOTES: &str = "topo-notes";
 const SCRATCH: &str = "topo-scratch";
+/// An empty file for each image that was given to the engine.
+const LOADED: &str = "topo-loaded";
 
 pub struct Store {
     root: PathBuf,
@@ -38,7 +40,7 @@ impl Store {
             let _ = fs::remove_dir_all(root.join(SCRATCH));
         }
         store.in_use.lock_shared().or_environment(store.unusable())?;
-        for folder in [BLOBS, NOTES, SCRATCH] {
+        for folder in [BLOBS, NOTES, SCRATCH, LOADED] {
             files::create_folder(&root.join(folder))?;
         }
         Ok(store)
@@ -116,6 +118,36 @@ impl Store {
         file.write_all(note.as_bytes()).or_environment(self.unusable())?;
         file.persist(self.root.join(NOTES).join(name)).or_environment(self.unusable())?;
         Ok(())
+    }
+
+    /// `reference` is `NAME:TAG`, with no `/`.
+    pub fn set_loaded(&self, reference: &str, is_loaded: bool) -> Result<()> {
+        let path = self.root.join(LOADED).join(reference);
+        if is_loaded { fs::write(path, "") } else { fs::remove_file(path) }.or_environment(self.unusable())
+    }
+
+    pub fn loaded_images(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.root.join(LOADED)).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+    }
+
+    /// The bytes that [`Store::clear`] frees.
+    pub fn size(&self) -> u64 {
+        let entries =
+            [BLOBS, NOTES].into_iter().filter_map(|folder| fs::read_dir(self.root.join(folder)).ok()).flatten();
+        entries.filter_map(|entry| entry.ok()?.metadata().ok()).map(|metadata| metadata.len()).sum()
+    }
+
+    /// Deletes the store's own folders only, since the cache's folder may be anyone's.
+    pub fn clear(&self) -> Result<()> {
+        if self.in_use.try_lock().is_err() {
+            return Err(Error::environment(format!("another topo is using the cache in {}", shown(&self.root)))
+                .help("let it finish first"));
+        }
+        [BLOBS, NOTES]
+            .into_iter()
+            .try_for_each(|folder| fs::remove_dir_all(self.root.join(folder)))
+            .or_environment(self.unusable())
     }
 
     fn unusable(&self) -> String {

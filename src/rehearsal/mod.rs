@@ -3,6 +3,7 @@
 pub mod composer;
 pub mod in_place;
 mod isolation;
+pub mod leftovers;
 pub mod logs;
 mod record;
 mod sandbox;

@@ -1,6 +1,6 @@
 //! One run's own compose project, with fresh data on an internal network.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,7 +11,8 @@ use ipnet::Ipv4Net;
 use tokio::time::{Instant, sleep};
 
 pub use super::isolation::SDK_FOLDER;
-use super::isolation::{self, Isolated, RUN_LABEL};
+use super::isolation::{self, Isolated};
+use super::leftovers::Claim;
 use super::startup::{self, NotReady, Project};
 use super::{in_place, logs, record};
 use crate::build::{Build, Workspace};
@@ -22,8 +23,6 @@ use crate::progress::Progress;
 use crate::tree::{Access, Entry, Tree};
 use crate::yaml;
 
-/// In the cache: a file for each run, locked for as long as its process lives.
-const CLAIMS_FOLDER: &str = "topo-runs";
 const SUBNET_ATTEMPTS: usize = 5;
 
 pub struct Sandbox {
@@ -32,7 +31,7 @@ pub struct Sandbox {
     pub folder: PathBuf,
     isolated: Isolated,
     subnet: Option<Ipv4Net>,
-    claim: (PathBuf, File),
+    claim: Claim,
 }
 
 impl Sandbox {
@@ -46,12 +45,9 @@ impl Sandbox {
 
         let folder = record::create_folder(workspace.catalog.root(), &build.plan.name)?;
         project.file = folder.join("sandbox/docker-compose.yml");
-        let claims = workspace.store.root().join(CLAIMS_FOLDER);
-        files::create_folder(&claims)?;
-        let path = claims.join(&project.name);
-        let claim = File::create(&path).and_then(|file| file.lock().map(|()| file)).or_environment(shown(&path))?;
+        let claim = Claim::new(&project.name, &workspace.store)?;
         let isolated = isolation::isolate(&build.bundle, &project.name);
-        Ok(Self { project, folder, isolated, subnet: build.plan.subnet, claim: (path, claim) })
+        Ok(Self { project, folder, isolated, subnet: build.plan.subnet, claim })
     }
 
     /// Starts everything, and waits for health and then for `setup_complete`.
@@ -168,24 +164,11 @@ impl Sandbox {
 
     pub async fn remove(&self, workspace: &Workspace) -> Result<()> {
         let _step = workspace.progress.begin("Removing the topology", None);
-        remove_run(&self.project.engine, &self.project.name).await?;
-        in_place::remove_folders(&self.project.engine, &[self.work_folder().to_owned()], workspace).await?;
-        fs::remove_file(&self.claim.0).or_environment(shown(&self.claim.0))
+        self.claim.remove(&self.project.engine).await?;
+        in_place::remove_folders(&self.project.engine, &[self.work_folder().to_owned()], workspace).await
     }
 
     fn work_folder(&self) -> &Path {
         self.project.file.parent().unwrap_or(&self.folder)
     }
-}
-
-async fn remove_run(engine: &Engine, run: &str) -> Result<()> {
-    let labels = Labels::default().with(RUN_LABEL, run);
-    // A Compose that was just interrupted may still have a request under way.
-    for _ in 0..5 {
-        if engine.remove_containers(&labels).await.is_ok_and(|removed| removed == 0) {
-            break;
-        }
-    }
-    engine.remove_containers(&labels).await?;
-    engine.remove_volumes(&labels).await
 }

@@ -1,6 +1,7 @@
 //! Tests that use the `topo` binary as a user would, with real Docker, mongod and registries.
 
 mod bundle;
+mod cache;
 mod ci;
 mod images;
 mod launch;
