@@ -16,6 +16,7 @@ pub mod error;
 pub mod files;
 pub mod http;
 pub mod image;
+pub mod lint;
 pub mod mongodb;
 pub mod progress;
 pub mod registry;

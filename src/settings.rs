@@ -31,18 +31,26 @@ pub struct Settings {
     pub tenant: Option<String>,
     pub launch: Option<LaunchSettings>,
     pub compose_extension: Option<ComposeExtension>,
+    /// Lint findings to accept in every topology, each as RULE or RULE:SERVICE.
+    #[serde(deserialize_with = "crate::yaml::or_default")]
+    pub lint_ignore: Vec<String>,
 }
 
 impl Settings {
     pub fn load(working_folder: &Path) -> Result<Self> {
         let path = working_folder.join(SETTINGS_FILE);
         let file: Self = if path.exists() { Document::read(&path)?.typed()? } else { Self::default() };
-        Ok(Self {
-            registry: variable("ANTITHESIS_REPOSITORY").or(file.registry),
-            key_file: variable("TOPO_KEY_FILE").map(PathBuf::from).or(file.key_file),
-            tenant: variable("ANTITHESIS_TENANT").or(file.tenant),
-            ..file
-        })
+        let mut settings = Self { tenant: variable("ANTITHESIS_TENANT").or(file.tenant.clone()), ..file };
+        settings.choose_registry(variable("ANTITHESIS_REPOSITORY"), variable("TOPO_KEY_FILE").map(PathBuf::from));
+        Ok(settings)
+    }
+
+    /// A key file belongs to the registry that it was set with, and does not follow a push to another host.
+    pub fn choose_registry(&mut self, registry: Option<String>, key_file: Option<PathBuf>) {
+        let host = |registry: &Option<String>| Some(registry.as_ref()?.parse::<Destination>().ok()?.host);
+        let is_other_host = host(&self.registry).zip(host(&registry)).is_some_and(|(old, new)| old != new);
+        self.key_file = key_file.or(self.key_file.take().filter(|_| !is_other_host));
+        self.registry = registry.or(self.registry.take());
     }
 
     pub fn destination(&self) -> Result<Destination> {

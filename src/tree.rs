@@ -255,6 +255,13 @@ pub fn parents(path: &str) -> impl Iterator<Item = &str> {
     path.rmatch_indices('/').map(|(end, _)| &path[..end])
 }
 
+/// If one path lies in the other: the way from `a` down to `b`, and the way from `b` down to `a`.
+/// At least one of the two is empty.
+pub fn overlap<'a>(a: &'a str, b: &'a str) -> Option<(&'a str, &'a str)> {
+    let way_down = |from: &str, to: &'a str| Path::new(to).strip_prefix(from).ok()?.to_str();
+    way_down(a, b).map(|way| (way, "")).or_else(|| way_down(b, a).map(|way| ("", way)))
+}
+
 /// `path` as a tree path, or `None` if it climbs out of the root.
 pub fn normalise(path: &str) -> Option<String> {
     let mut names = Vec::new();

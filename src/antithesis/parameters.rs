@@ -1,6 +1,6 @@
 //! From settings and a build to the parameters of a launch.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -12,7 +12,7 @@ use crate::duration::Period;
 use crate::error::{Error, Result};
 use crate::settings::secret;
 use crate::topology::Plan;
-use crate::yaml::{Scalar, or_default};
+use crate::yaml::{Scalar, or_default, scalar_text};
 
 /// Unique to each request, so that its run can be found when the reply is lost.
 pub const LAUNCH_ID: &str = "attrs.topo_launch_id";
@@ -25,6 +25,7 @@ const IMAGES: &str = "antithesis.images";
 const FAULT_EXCLUSIONS: &str = "antithesis.fault_exclusions";
 const DURATION: &str = "antithesis.duration";
 const COMPUTE_HOURS: &str = "antithesis.max_compute_hours";
+const EPHEMERAL: &str = "antithesis.is_ephemeral";
 const MAX_EXCLUSIONS_LENGTH: usize = 1024;
 
 /// How to launch. These are both flags of `topo push` and the keys of `launch:` in topo.yml.
@@ -99,10 +100,10 @@ pub fn is_secret(key: &str) -> bool {
 impl LaunchSettings {
     /// `self`, with `file` for whatever it does not set.
     pub fn or(self, file: Self) -> Self {
-        let has_length = self.duration.is_some()
-            || self.compute_hours.is_some()
-            || self.params.iter().any(|(key, _)| is_length(key));
-        let file_params = file.params.into_iter().filter(|(key, _)| !(has_length && is_length(key)));
+        let own_keys: Vec<String> = self.plain_parameters().into_keys().collect();
+        let has_length = own_keys.iter().any(|key| is_length(key));
+        let file_params =
+            file.params.into_iter().filter(|(key, _)| !(has_length && is_length(key)) && !own_keys.contains(key));
         Self {
             launcher: self.launcher.or(file.launcher),
             duration: if has_length { self.duration } else { file.duration },
@@ -121,28 +122,11 @@ impl LaunchSettings {
     /// The part of a request that needs no build, so that a mistake in it costs no time.
     pub fn request(&self) -> Result<LaunchRequest> {
         self.check()?;
-        let has_length = self.compute_hours.is_some() || self.params.iter().any(|(key, _)| is_length(key));
-        let duration = self.duration.map(|period| period.0).or((!has_length).then_some(Duration::from_secs(3600)));
-        let minutes = |duration: Duration| (duration.as_secs_f64() / 60.0).to_string();
-        let named = [
-            (DURATION, duration.map(minutes)),
-            (COMPUTE_HOURS, self.compute_hours.map(|hours| hours.to_string())),
-            ("antithesis.description", self.description.clone()),
-            (
-                "antithesis.report.recipients",
-                self.recipients.as_ref().map(|all| all.iter().map(|one| one.trim()).collect::<Vec<_>>().join(";")),
-            ),
-            ("antithesis.source", self.source.clone()),
-            ("antithesis.is_ephemeral", Some(self.ephemeral.unwrap_or(true).to_string())),
-            (
-                "antithesis.fault_tolerance",
-                self.fault_tolerance.and_then(|level| crate::yaml::scalar_text(&serde_json::json!(level))),
-            ),
-            ("antithesis.setup_timeout", self.setup_timeout.map(|period| minutes(period.0))),
-        ];
-        let named = named
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), value.filter(|value| !value.is_empty())?)));
+        let mut params = self.plain_parameters();
+        params.entry(EPHEMERAL.into()).or_insert("true".into());
+        if !params.keys().any(|key| is_length(key)) {
+            params.insert(DURATION.into(), "60".into());
+        }
         let read = |(key, variable): &(String, String)| match secret(variable) {
             Some(value) => Ok((key.clone(), value)),
             // The variable is not named, in case the secret itself was given by mistake.
@@ -150,9 +134,29 @@ impl LaunchSettings {
         };
         Ok(LaunchRequest {
             launcher: self.launcher.clone().unwrap_or("basic_test".into()),
-            params: named.chain(self.params.iter().cloned()).collect(),
+            params,
             secrets: self.params_from_env.iter().map(read).collect::<Result<_>>()?,
         })
+    }
+
+    /// Only what was set, with no defaults.
+    fn plain_parameters(&self) -> BTreeMap<String, String> {
+        let minutes = |period: Period| (period.0.as_secs_f64() / 60.0).to_string();
+        let addresses = |all: &Vec<String>| all.iter().map(|one| one.trim()).collect::<Vec<_>>().join(";");
+        let named = [
+            (DURATION, self.duration.map(minutes)),
+            (COMPUTE_HOURS, self.compute_hours.map(|hours| hours.to_string())),
+            (EPHEMERAL, self.ephemeral.map(|is_ephemeral| is_ephemeral.to_string())),
+            ("antithesis.description", self.description.clone()),
+            ("antithesis.report.recipients", self.recipients.as_ref().map(addresses)),
+            ("antithesis.source", self.source.clone()),
+            ("antithesis.fault_tolerance", scalar_text(&serde_json::json!(self.fault_tolerance))),
+            ("antithesis.setup_timeout", self.setup_timeout.map(minutes)),
+        ];
+        let named = named
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value.filter(|value| !value.is_empty())?)));
+        named.chain(self.params.iter().cloned()).collect()
     }
 
     fn check(&self) -> Result<()> {
@@ -203,8 +207,7 @@ impl LaunchRequest {
         self.params.insert(CONFIG_IMAGE.into(), format!("{}@{}", config.name, config.image.digest()));
         // By content tag: given a digest, Antithesis would tag the image `latest`, which the
         // compose file does not name.
-        let images: BTreeSet<&str> = build.own_images().collect();
-        self.prepend(IMAGES, Vec::from_iter(images).join(";"), ";");
+        self.prepend(IMAGES, Vec::from_iter(build.own_images.iter().cloned()).join(";"), ";");
         self.prepend(FAULT_EXCLUSIONS, exclusions(&build.plan), "|");
         if self.params.get(FAULT_EXCLUSIONS).is_some_and(|pattern| pattern.len() > MAX_EXCLUSIONS_LENGTH) {
             return Err(Error::input(format!(

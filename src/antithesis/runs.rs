@@ -173,8 +173,10 @@ impl Api {
         let url = self.endpoint.url(&["v0", "runs", &run.run_id, "properties"]);
         match self.pages("read the properties", url, usize::MAX).await {
             Ok(properties) => Ok(Findings::new(run, properties)),
-            // A run that never got going may have none to read, and is unknown either way.
-            Err(_) if run.status != Status::Completed => Ok(Findings::new(run, Vec::new())),
+            // A run that never got going has none to read.
+            Err(error) if run.status != Status::Completed && error.message.contains("answered 404") => {
+                Ok(Findings::new(run, Vec::new()))
+            }
             Err(error) => Err(error),
         }
     }
@@ -186,22 +188,30 @@ impl Api {
         let (mut failures, mut last_status) = (0, None);
         loop {
             let is_late = started.elapsed() >= timeout;
-            match self.find_run(run_id).await {
-                Ok(Some(run)) if run.status.has_ended() || is_late => return self.findings(run).await,
+            let failure = match self.find_run(run_id).await {
+                Ok(Some(run)) if run.status.has_ended() || is_late => match self.findings(run).await {
+                    Ok(findings) => return Ok(findings),
+                    Err(error) => Some(error),
+                },
                 Ok(Some(run)) => {
                     if last_status.replace(run.status) != Some(run.status) {
                         self.progress.note(&format!("Run {run_id} is {}", run.status));
                         step.set_status(&run.status.to_string());
                     }
                     failures = 0;
+                    None
                 }
-                Ok(None) if started.elapsed() < grace && !is_late => {}
+                Ok(None) if started.elapsed() < grace && !is_late => None,
                 Ok(None) => return Err(no_such_run(run_id)),
-                Err(error) if last_status.is_none() || failures == MAX_FAILED_POLLS || is_late => return Err(error),
-                Err(error) => {
-                    failures += 1;
-                    self.progress.warn(&error.message);
+                Err(error) => Some(error),
+            };
+            if let Some(error) = failure {
+                failures += 1;
+                // Only a refusal comes with advice, and waiting will not change a refusal.
+                if error.help.is_some() || failures > MAX_FAILED_POLLS || is_late {
+                    return Err(error);
                 }
+                self.progress.warn(&error.message);
             }
             sleep(interval.min(timeout.saturating_sub(started.elapsed()))).await;
         }

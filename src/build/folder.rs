@@ -12,7 +12,7 @@ use crate::files::{self, Stored, shown};
 use crate::image::{Digest, Store};
 use crate::tree::{Content, Entry, Tree};
 
-const LEDGER_FILE: &str = ".topo-ledger.json";
+pub const LEDGER_FILE: &str = ".topo-ledger.json";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Ledger {
@@ -23,6 +23,9 @@ struct Ledger {
     state_folders: BTreeSet<String>,
     /// The topology that any data here was made by.
     data_origin: Option<Origin>,
+    /// The named volumes that `topo up` created. Others of the same project may be anyone's.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    volumes: BTreeSet<String>,
 }
 
 impl Stored for Ledger {
@@ -73,16 +76,23 @@ impl BundleFolder {
                 to_write.push((path, entry));
                 continue;
             };
-            wanted.insert(name.to_owned(), BTreeSet::from([digest]));
-            match self.on_disk(name, store)? {
+            let on_disk = self.on_disk(name, store)?;
+            // Someone else's file stays theirs, even while it has the content that we want.
+            if on_disk.is_none() || self.ledger.files.contains_key(name) {
+                wanted.insert(name.to_owned(), BTreeSet::from([digest]));
+            }
+            match on_disk {
                 Some((found, mode)) if found == digest && mode == entry.mode() => {}
                 Some((found, _)) if found != digest && !self.wrote(name, &found) => foreign.push(shown(&path)),
                 _ => to_write.push((path, entry)),
             }
         }
+        let is_foreign_data =
+            |name: &&str| !self.ledger.state_folders.contains(*name) && is_used(&self.path.join(name));
+        foreign.extend(bundle.state_folders().filter(is_foreign_data).map(|name| shown(&self.path.join(name))));
         if !foreign.is_empty() {
             return Err(Error::input(format!(
-                "building would overwrite what topo did not write: {}",
+                "building would overwrite or take over what topo did not write: {}",
                 foreign.join(", ")
             ))
             .help(
@@ -92,7 +102,7 @@ impl BundleFolder {
 
         let before = self.ledger.clone();
         let folders: BTreeSet<String> =
-            tree.iter().filter(|(name, _)| !wanted.contains_key(*name)).map(|(name, _)| name.into()).collect();
+            tree.iter().filter(|(_, entry)| matches!(entry, Entry::Folder(_))).map(|(name, _)| name.into()).collect();
         wanted.iter().for_each(|(name, digests)| self.ledger.files.entry(name.clone()).or_default().extend(digests));
         self.ledger.folders.extend(folders.iter().cloned());
         self.ledger.state_folders.extend(bundle.state_folders().map(str::to_owned));
@@ -112,14 +122,15 @@ impl BundleFolder {
     pub fn has_stale_data(&self, bundle: &Bundle) -> bool {
         let now = Origin::of(bundle);
         let Some(origin) = self.ledger.data_origin.as_ref().filter(|origin| **origin != now) else { return false };
-        self.used_state_folders().filter(|folder| !folder.starts_with("logs/")).any(|folder| {
-            let service = folder.trim_start_matches("data/");
-            let is_same_image = match origin.images.get(service) {
-                Some(image) => now.images.get(service) == Some(image),
-                None => origin.images == now.images,
-            };
-            origin.shape != now.shape || !is_same_image
-        })
+        !self.ledger.volumes.is_empty()
+            || self.used_state_folders().filter(|folder| !folder.starts_with("logs/")).any(|folder| {
+                let service = folder.trim_start_matches("data/");
+                let is_same_image = match origin.images.get(service) {
+                    Some(image) => now.images.get(service) == Some(image),
+                    None => origin.images == now.images,
+                };
+                origin.shape != now.shape || !is_same_image
+            })
     }
 
     /// Records that the data now belongs to `bundle`.
@@ -128,13 +139,17 @@ impl BundleFolder {
         self.save()
     }
 
+    pub fn volumes(&self) -> &BTreeSet<String> {
+        &self.ledger.volumes
+    }
+
+    pub fn set_volumes(&mut self, volumes: BTreeSet<String>) -> Result<()> {
+        if std::mem::replace(&mut self.ledger.volumes, volumes) == self.ledger.volumes { Ok(()) } else { self.save() }
+    }
+
     /// The folders in which a run left something.
     pub fn used_state_folders(&self) -> impl Iterator<Item = &str> {
-        let is_used = |folder: &&String| match fs::read_dir(self.path.join(folder)) {
-            Ok(mut entries) => entries.next().is_some(),
-            Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
-        };
-        self.ledger.state_folders.iter().filter(is_used).map(String::as_str)
+        self.ledger.state_folders.iter().map(String::as_str).filter(|name| is_used(&self.path.join(name)))
     }
 
     fn remove_obsolete(
@@ -176,6 +191,13 @@ impl BundleFolder {
     fn save(&self) -> Result<()> {
         files::create_folder(&self.path)?;
         self.ledger.save(&self.path.join(LEDGER_FILE))
+    }
+}
+
+fn is_used(folder: &Path) -> bool {
+    match fs::read_dir(folder) {
+        Ok(mut entries) => entries.next().is_some(),
+        Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
     }
 }
 

@@ -1,14 +1,38 @@
-//! Gets each service image, from wherever its plan says.
+//! Gets each service image from wherever it comes: a recipe, a Dockerfile, or the local engine.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Workspace;
+use super::{BuildOptions, NamedImage, Workspace};
+use crate::compose::{as_mapping, is_true};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::http::Http;
 use crate::image::lock::Lock;
 use crate::image::recipe::ImagePlan;
 use crate::image::{Assembler, Image, Reference};
 use crate::registry::{self, Registry};
+use crate::topology::Plan;
+
+/// Marks an image that was pulled from a private registry, which Antithesis cannot reach.
+const PUSH_LABEL: &str = "topo.push";
+
+#[derive(Default)]
+pub struct ServiceImages {
+    pub images: Vec<NamedImage>,
+    /// From the reference that a service was written with to the one that the bundle gives it.
+    pub renamed: BTreeMap<String, String>,
+    pub took_from_engine: bool,
+}
+
+impl ServiceImages {
+    fn add(&mut self, written: &str, named: NamedImage) {
+        self.renamed.insert(written.to_owned(), named.reference());
+        if self.images.iter().all(|other| other.reference() != named.reference()) {
+            self.images.push(named);
+        }
+    }
+}
 
 impl Workspace {
     pub fn assembler(&self) -> Assembler<'_> {
@@ -20,13 +44,105 @@ impl Workspace {
         }
     }
 
-    pub(super) async fn service_image(&self, plan: &ImagePlan) -> Result<Image> {
-        let base = match plan.recipe.base()? {
-            Some(reference) => {
+    pub(super) fn named(&self, name: &str, image: Image) -> NamedImage {
+        NamedImage {
+            name: name.to_owned(),
+            image: Image { media_types: self.settings.media_types.unwrap_or_default(), ..image },
+        }
+    }
+
+    /// With `needs_engine`, an earlier build took images from the engine, and this one must not quietly drop them.
+    pub(super) async fn service_images(
+        &self,
+        plan: &Plan,
+        options: &BuildOptions,
+        needs_engine: bool,
+    ) -> Result<ServiceImages> {
+        let mut found = ServiceImages::default();
+        if options.config_only {
+            let tag = options.tag.as_deref().unwrap_or("latest");
+            found
+                .renamed
+                .extend(plan.images.iter().map(|image| (image.reference.clone(), format!("{}:{tag}", image.name))));
+            return Ok(found);
+        }
+        for image in &plan.images {
+            let built = self
+                .planned_image(image)
+                .await
+                .map_err(|error| error.within(format_args!("cannot build {}", image.name)))?;
+            found.add(&image.reference, self.named(&image.name, built));
+        }
+
+        let others: BTreeSet<&str> = plan
+            .services
+            .iter()
+            .map(|service| service.image.as_str())
+            .filter(|image| !plan.builds_image(image))
+            .collect();
+        if others.is_empty() {
+            return Ok(found);
+        }
+        match Engine::connect().await {
+            Ok(engine) => self.take_local_images(plan, &others, &engine, &mut found).await?,
+            Err(error) if needs_engine => return Err(error),
+            Err(_) => self.progress.warn(&format!(
+                "no Docker engine answers, so these are taken to be public: {}",
+                Vec::from_iter(others).join(", ")
+            )),
+        }
+        Ok(found)
+    }
+
+    /// An image that only this engine has is named by its content, like one that topo built.
+    async fn take_local_images(
+        &self,
+        plan: &Plan,
+        references: &BTreeSet<&str>,
+        engine: &Engine,
+        found: &mut ServiceImages,
+    ) -> Result<()> {
+        let is_labelled = |service: &&crate::topology::Service| {
+            as_mapping(&service.definition["labels"]).get(PUSH_LABEL).is_some_and(is_true)
+        };
+        let private: BTreeSet<&str> =
+            plan.services.iter().filter(is_labelled).map(|service| service.image.as_str()).collect();
+        for written in references {
+            let reference: Reference = written.parse()?;
+            match engine.find_image(&reference).await? {
+                Some(present) if private.contains(written) || !(present.was_pulled || reference.digest.is_some()) => {
+                    let image = engine.export(&present.id, written, &self.store, &*self.progress).await?;
+                    found.add(written, self.named(reference.short_name(), image));
+                    found.took_from_engine = true;
+                }
+                None if private.contains(written) => {
+                    return Err(crate::error::Error::input(format!(
+                        "{written} is labelled {PUSH_LABEL}, and Docker lacks it"
+                    ))
+                    .help("`docker pull` it"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn planned_image(&self, plan: &ImagePlan) -> Result<Image> {
+        let base = match (&plan.docker_build, plan.recipe.base()?) {
+            (Some(build), _) => {
+                let engine = Engine::connect().await?;
+                let id = engine.build(&plan.name, build, &self.store, &*self.progress).await?;
+                let built = engine.export(&id, &plan.name, &self.store, &*self.progress).await?;
+                if plan.additions.is_empty() && plan.own_programs.is_none() {
+                    return Ok(built);
+                }
+                Some(built)
+            }
+            (None, Some(reference)) => {
                 let pulled = self.base_image(plan, reference.clone()).await;
                 Some(pulled.map_err(|error| plan.document.locate(&["from"], error.within(reference)))?)
             }
-            None => None,
+            (None, None) => None,
         };
         self.assembler().image(plan, base.as_ref())
     }
@@ -35,8 +151,8 @@ impl Workspace {
     async fn base_image(&self, plan: &ImagePlan, reference: Reference) -> Result<Image> {
         let mut lock = Lock::open(plan, &self.catalog)?;
         let locked = lock.base(&reference.to_string());
-        let is_whole = |image: &Image| image.layers.iter().all(|layer| self.store.has_blob(&layer.digest));
-        if let Some(image) = locked.and_then(|digest| self.store.recall(&("pulled", digest))).filter(is_whole) {
+        let known = locked.and_then(|digest| self.store.recall::<Image>(&("pulled", digest)));
+        if let Some(image) = known.filter(|image| image.is_in(&self.store)) {
             return Ok(image);
         }
 

@@ -5,11 +5,12 @@ mod images;
 mod publish;
 mod record;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use folder::BundleFolder;
+pub use folder::{BundleFolder, LEDGER_FILE};
+use images::ServiceImages;
 pub use publish::Publication;
 pub use record::{BuildOptions, ImageSummary, Record};
 
@@ -19,9 +20,10 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::files::shown;
 use crate::image::{Image, LayerSink, Store, reference};
+use crate::lint::{self, Severity};
 use crate::progress::Progress;
-use crate::settings::Settings;
-use crate::topology::{self, Plan, Source};
+use crate::settings::{SETTINGS_FILE, Settings};
+use crate::topology::{self, Plan, PlanOptions, Source};
 
 #[derive(Clone)]
 pub struct NamedImage {
@@ -48,18 +50,14 @@ pub struct Build {
     pub compose_extension: ComposeExtension,
     pub service_images: Vec<NamedImage>,
     pub config_image: NamedImage,
+    /// The references in the compose file that Antithesis can get only from our registry.
+    pub own_images: BTreeSet<String>,
 }
 
 impl Build {
     /// With the config image last.
     pub fn images(&self) -> impl Iterator<Item = &NamedImage> {
         self.service_images.iter().chain([&self.config_image])
-    }
-
-    /// The references in the compose file that Antithesis can only get from our registry.
-    pub fn own_images(&self) -> impl Iterator<Item = &str> {
-        let is_own = |reference: &&str| reference.split_once(':').is_some_and(|(name, _)| self.plan.builds_image(name));
-        self.bundle.images().map(|(_, reference)| reference).filter(is_own)
     }
 }
 
@@ -74,7 +72,7 @@ pub struct Workspace {
 
 impl Workspace {
     pub async fn build(&self, source: Source, options: BuildOptions) -> Result<Build> {
-        let build = self.make(source, options).await?;
+        let build = self.make(source, options, false).await?;
         build.record.write(self.catalog.root())?;
         Ok(build)
     }
@@ -98,11 +96,24 @@ impl Workspace {
         let Some(recorded) = self.find_record(argument)? else {
             let argument = argument.ok_or_else(nothing_built)?;
             let source = Source::resolve(argument, &self.catalog)?;
+            if self.catalog.root().join(argument).join(LEDGER_FILE).exists() {
+                return Err(Error::input(format!(
+                    "{argument} is a bundle, but not the latest build of any topology in this folder"
+                ))
+                .help(format!("build it again with --out {argument}")));
+            }
+            if let Some(other) = self.find_record(Some(&source.name(&self.catalog)))? {
+                return Err(Error::input(format!("building {source} would replace {}", other.describe()))
+                    .help(format!("run `topo build {source}` if that is what you want")));
+            }
             self.progress.note(&format!("{source} has not been built here, so it is built first"));
             return self.build(source, BuildOptions::default()).await;
         };
         let within = |error: Error| error.within(format_args!("the recorded build of {}", recorded.name));
-        let build = self.make(recorded.source.clone(), recorded.options.clone()).await.map_err(within)?;
+        let build = self
+            .make(recorded.source.clone(), recorded.options.clone(), recorded.took_from_engine)
+            .await
+            .map_err(within)?;
         let changed = build.record.images.iter().filter(|image| !recorded.images.contains(image));
         let changed: Vec<&str> = changed.map(|image| image.name.as_str()).collect();
         if !changed.is_empty() {
@@ -124,42 +135,32 @@ impl Workspace {
         Ok(())
     }
 
-    fn named(&self, name: &str, image: Image) -> NamedImage {
-        NamedImage {
-            name: name.to_owned(),
-            image: Image { media_types: self.settings.media_types.unwrap_or_default(), ..image },
-        }
-    }
-
-    async fn make(&self, source: Source, options: BuildOptions) -> Result<Build> {
+    async fn make(&self, source: Source, options: BuildOptions, needs_engine: bool) -> Result<Build> {
         let Self { catalog, store, progress, .. } = self;
         options.tag.as_deref().map(reference::check_tag).transpose().map_err(|error| error.within("--tag"))?;
-        let plan = topology::plan(&source, &options.plan, catalog)?;
-        let mut service_images = Vec::new();
-        let mut tags = BTreeMap::new();
-        for image in &plan.images {
-            let tag = if options.config_only {
-                options.tag.clone().unwrap_or("latest".into())
-            } else {
-                let built = self
-                    .service_image(image)
-                    .await
-                    .map_err(|error| error.within(format_args!("cannot build {}", image.name)))?;
-                let tag = built.content_tag();
-                service_images.push(self.named(&image.name, built));
-                tag
-            };
-            tags.insert(image.name.clone(), tag);
-        }
-        let bundle = Bundle::render(&plan, &tags)?;
-        let name = plan.config_image_name();
+        let plan = plan(&source, &options.plan, catalog, &self.settings)?;
+        self.lint(&plan, &source)?;
+        let ServiceImages { images: service_images, renamed, took_from_engine } =
+            self.service_images(&plan, &options, needs_engine).await?;
+        let bundle = Bundle::render(&plan, &renamed)?;
+        // Under a service image's name, their moving tags would collide.
+        let is_taken = renamed.values().any(|reference| reference.split(':').next() == Some(&plan.name));
+        let name = if is_taken { format!("{}-config", plan.name) } else { plan.name.clone() };
         let config_image = self.named(&name, self.assembler().scratch_image(&name, bundle.config_image_tree())?);
 
         let compose_extension = options.compose_extension.or(self.settings.compose_extension).unwrap_or_default();
         let images = service_images.iter().chain([&config_image]).map(NamedImage::summary).collect();
-        let record = Record { name: plan.name.clone(), source, options, built_at: Record::now(), images };
+        let record =
+            Record { name: plan.name.clone(), source, options, built_at: Record::now(), images, took_from_engine };
         let folder = catalog.root().join(record.bundle_path());
         let tree = bundle.folder_tree(compose_extension, &catalog.template("Dockerfile.tera")?)?;
+        if plan.is_hand_written()
+            && folder.canonicalize().ok() == catalog.root().join(&plan.source.file).parent().map(PathBuf::from)
+        {
+            return Err(
+                Error::input("the bundle cannot go in the compose file's own folder").help("choose another with --out")
+            );
+        }
         let mut on_disk = BundleFolder::open(&folder)?;
         on_disk.write(&tree, &bundle, store)?;
         if on_disk.has_stale_data(&bundle) {
@@ -169,8 +170,39 @@ impl Workspace {
                 name = plan.name
             ));
         }
-        Ok(Build { record, plan, bundle, folder, compose_extension, service_images, config_image })
+        Ok(Build {
+            record,
+            plan,
+            bundle,
+            folder,
+            compose_extension,
+            service_images,
+            config_image,
+            own_images: renamed.into_values().collect(),
+        })
     }
+
+    fn lint(&self, plan: &Plan, source: &Source) -> Result<()> {
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            lint::lint(plan)?.into_iter().partition(|finding| finding.severity == Severity::Error);
+        if !errors.is_empty() {
+            let listed: String = errors.iter().map(|finding| format!("\n{finding}")).collect();
+            return Err(Error::failed(format!("{} would break or waste a run{listed}", plan.name)));
+        }
+        if !warnings.is_empty() {
+            self.progress.note(&format!("Lint warnings: {}; `topo lint {source}` shows them", warnings.len()));
+        }
+        Ok(())
+    }
+}
+
+/// The plan, with the working folder's settings applied.
+pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog, settings: &Settings) -> Result<Plan> {
+    let mut plan = topology::plan(source, options, catalog)?;
+    plan.lint_ignore
+        .add(&settings.lint_ignore)
+        .map_err(|error| error.within(format_args!("{SETTINGS_FILE}: lint_ignore")))?;
+    Ok(plan)
 }
 
 pub fn nothing_built() -> Error {

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Build, NamedImage};
 use crate::error::{Error, Result};
+use crate::image::{Reference, oci};
+use crate::progress::Progress;
 use crate::registry::Pusher;
 
 /// The builds to push, checked against each other.
@@ -16,8 +18,12 @@ pub struct Publication<'a> {
 impl<'a> Publication<'a> {
     /// `tag` moves for every build. Without it, each moves the tag that it was built with, if any.
     pub fn new(builds: &'a [Build], tag: Option<&'a str>) -> Result<Self> {
+        for (_, named) in in_order(builds) {
+            oci::require_amd64(&named.image.config)
+                .map_err(|error| error.within(format_args!("cannot push {}", named.name)))?;
+        }
         let moves =
-            in_order(builds).filter_map(|(build, named)| Some((named, tag.or(build.record.options.tag.as_deref())?)));
+            in_order(builds).filter_map(|(build, named)| Some((named, tag.or(build.record.options.moving_tag())?)));
         let moves: Vec<_> = moves.collect();
         let mut targets = BTreeMap::new();
         for (named, tag) in &moves {
@@ -33,18 +39,9 @@ impl<'a> Publication<'a> {
         self.moves.iter().map(|(_, tag)| *tag).collect()
     }
 
-    pub async fn push(&self, pusher: &Pusher) -> Result<()> {
-        for build in self.builds.iter().filter(|build| build.record.options.config_only) {
-            for reference in BTreeSet::from_iter(build.own_images()) {
-                let (name, tag) = reference.split_once(':').unwrap_or_default();
-                if pusher.digest_of(name, tag).await?.is_none() {
-                    return Err(Error::input(format!(
-                        "{} was built with --config-only and names {reference}, which the registry lacks",
-                        build.plan.name
-                    ))
-                    .help(format!("push a full build with --tag {tag} first")));
-                }
-            }
+    pub async fn push(&self, pusher: &Pusher, progress: &dyn Progress) -> Result<()> {
+        for build in self.builds {
+            check_unbuilt_images(build, pusher, progress).await?;
         }
         let images: Vec<_> = in_order(self.builds)
             .map(|(_, named)| (named.name.as_str(), named.image.content_tag(), &named.image))
@@ -68,6 +65,29 @@ impl<'a> Publication<'a> {
         }
         Ok(())
     }
+}
+
+/// Looks in our registry for what the compose file expects there and this push does not bring.
+async fn check_unbuilt_images(build: &Build, pusher: &Pusher, progress: &dyn Progress) -> Result<()> {
+    let mut unbuilt: BTreeSet<&str> = build.bundle.images().map(|(_, reference)| reference).collect();
+    build.service_images.iter().for_each(|named| _ = unbuilt.remove(named.reference().as_str()));
+    for written in unbuilt {
+        let reference: Reference = written.parse()?;
+        let Some(name) = pusher.destination.name_of(&reference) else { continue };
+        let version = reference.digest.map_or(reference.tag_or_latest().to_owned(), |digest| digest.to_string());
+        if pusher.digest_of(name, &version).await?.is_some() {
+            continue;
+        }
+        let lacking = format!("{} names {written}, which the registry lacks", build.plan.name);
+        if build.own_images.contains(written) {
+            return Err(Error::input(lacking)
+                .help(format!("it was built with --config-only; push a full build with --tag {version} first")));
+        } else if reference.registry.is_some() {
+            return Err(Error::input(lacking).help("build it into the local engine, and topo will push it"));
+        }
+        progress.warn(&format!("{lacking}, so Antithesis will look on Docker Hub; if it is there, write docker.io/ before it, and if not, build it first"));
+    }
+    Ok(())
 }
 
 /// Every service image, and then every config image.

@@ -26,6 +26,12 @@ pub struct BuildOptions {
     pub compose_extension: Option<ComposeExtension>,
 }
 
+impl BuildOptions {
+    pub fn moving_tag(&self) -> Option<&str> {
+        self.tag.as_deref().filter(|_| !self.config_only)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageSummary {
     pub name: String,
@@ -42,6 +48,9 @@ pub struct Record {
     pub built_at: String,
     /// The config image is last.
     pub images: Vec<ImageSummary>,
+    /// Whether some image was found only in the local engine.
+    #[serde(default)]
+    pub took_from_engine: bool,
 }
 
 impl Stored for Record {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::compose::{entries, entries_mut, set_entry};
 use crate::error::Result;
@@ -21,6 +21,10 @@ use crate::yaml;
 pub const LABEL: &str = "topo.bundle";
 /// Launchers differ on which of these they look for, so the config image has both.
 pub const COMPOSE_FILES: [&str; 2] = ["docker-compose.yml", "docker-compose.yaml"];
+
+/// The names that topo takes in a bundle folder.
+pub const OWN_FILES: [&str; 4] = [COMPOSE_FILES[0], COMPOSE_FILES[1], "Dockerfile", ".dockerignore"];
+const HEADING: &str = "# Written by topo. Edit its source, not this file.\n";
 
 /// The compose file's extension in the bundle folder. snouty needs `yaml`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -39,8 +43,9 @@ impl ComposeExtension {
 
 #[derive(Clone)]
 pub struct Bundle {
-    /// The compose file, as a value and as the text that is shipped.
+    /// The compose file as Compose will understand it: variables resolved, and only active services.
     pub compose: Value,
+    /// The compose file as it is shipped.
     compose_text: String,
     /// Everything else that the config image holds.
     pub files: Tree,
@@ -49,28 +54,28 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// `tags` gives the tag for each image that the plan builds.
-    pub fn render(plan: &Plan, tags: &BTreeMap<String, String>) -> Result<Self> {
+    /// `renamed` maps the references that services were written with to those that they are to have.
+    pub fn render(plan: &Plan, renamed: &BTreeMap<String, String>) -> Result<Self> {
         let mut files = plan.files.clone();
         files.graft("", scripts::render(plan)?);
         let shape = shape(plan, &files);
 
-        let mut services = Map::new();
+        let mut compose = json!({"services": {}});
+        entries(&plan.compose).for_each(|(key, value)| compose[key] = value.clone());
         for service in &plan.services {
-            let mut definition = service.definition.clone();
-            if let Some(tag) = tags.get(&service.image) {
-                definition.insert("image".into(), format!("{}:{tag}", service.image).into());
-            }
-            let mut definition = Value::Object(definition);
-            set_entry(&mut definition, "labels", LABEL, shape.short());
-            services.insert(service.name.clone(), definition);
+            let definition = &mut compose["services"][&service.name];
+            *definition = service.definition.clone();
+            rename_image(definition, renamed.get(&service.image));
         }
-        let mut compose = json!({"services": services});
-        plan.compose.iter().for_each(|(key, value)| compose[key] = value.clone());
+        if plan.is_hand_written() {
+            return Ok(Self { compose, compose_text: hand_written_text(plan, renamed), files, shape });
+        }
+
+        entries_mut(&mut compose["services"])
+            .for_each(|(_, service)| set_entry(service, "labels", LABEL, shape.short()));
         // A constant, because Compose refuses to reuse a network whose labels changed.
         entries_mut(&mut compose["networks"]).for_each(|(_, network)| set_entry(network, "labels", LABEL, "network"));
-
-        let compose_text = format!("# Written by topo. Edit the topology, not this file.\n{}", yaml::emit(&compose));
+        let compose_text = format!("{HEADING}{}", yaml::emit(&compose));
         Ok(Self { compose, compose_text, files, shape })
     }
 
@@ -109,6 +114,27 @@ impl Bundle {
             .filter(move |(path, entry)| matches!(entry, Entry::Folder(_)) && is_empty(path))
             .map(|(path, _)| path)
     }
+}
+
+/// The image exists by now, and the build context is not shipped.
+fn rename_image(service: &mut Value, reference: Option<&String>) {
+    if let (Some(reference), Some(keys)) = (reference, service.as_object_mut()) {
+        keys.insert("image".into(), reference.as_str().into());
+        keys.shift_remove("build");
+    }
+}
+
+/// The user's own text, with its comments and anchors, unless topo has something to change in it.
+fn hand_written_text(plan: &Plan, renamed: &BTreeMap<String, String>) -> String {
+    let mut changed = plan.source.value.clone();
+    for service in &plan.services {
+        let written = &mut changed["services"][&service.name];
+        rename_image(written, renamed.get(&service.image));
+        if service.is_workload() && !plan.tests.is_empty() && !service.definition["volumes"].is_null() {
+            written["volumes"] = service.definition["volumes"].clone();
+        }
+    }
+    if changed == plan.source.value { plan.source.text.clone() } else { format!("{HEADING}{}", yaml::emit(&changed)) }
 }
 
 fn shape(plan: &Plan, files: &Tree) -> Digest {

@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     tag: Option<String>,
     /// Build no base images, and name existing ones by --tag (default: latest)
-    #[arg(long, conflicts_with_all = ["mongo_bin", "libvoidstar"])]
+    #[arg(long, conflicts_with_all = ["mongo_bin", "mongo_version", "libvoidstar", "test_composer"])]
     config_only: bool,
     /// Do not load the images into Docker
     #[arg(long)]

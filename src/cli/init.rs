@@ -1,8 +1,11 @@
+use std::path::Path;
+
 use serde_json::json;
 
 use super::Outcome;
 use super::terminal::Terminal;
-use crate::catalog::Shelf;
+use crate::catalog::{Folder, Shelf};
+use crate::compose;
 use crate::error::{Error, Result};
 use crate::files::shown;
 use crate::topology::{self, PlanOptions, Source, TOPOLOGY_FILE};
@@ -12,7 +15,7 @@ use crate::tree::{Entry, Tree};
 pub struct Args {
     /// The new topology's name
     name: String,
-    /// The topology to copy; the default is the built-in one of that name, or else replica_set
+    /// The topology or compose file to copy; the default is the built-in one of that name, or else replica_set
     #[arg(long, value_name = "TOPOLOGY")]
     from: Option<String>,
     /// Also copy the built-in base images and test templates that it uses
@@ -39,19 +42,39 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let plan = topology::plan(&source, &PlanOptions::default(), &catalog)?;
     let opened = source.open(&catalog)?;
 
-    let mut tree = Tree::from_iter([(TOPOLOGY_FILE, Entry::text(opened.document.text))]);
-    for subfolder in ["scripts", "schedules"] {
-        tree.graft(subfolder, opened.folder.tree(subfolder)?);
+    let mut tree = Tree::default();
+    if let Folder::Disk(folder) = &opened.folder {
+        let mut own =
+            plan.host_paths().into_iter().filter_map(|path| compose::bundle_path(&path.written)).collect::<Vec<_>>();
+        own.push(topology::ENV_FILE.into());
+        let is_own = |path: &str| folder.join(path).exists() && own.iter().any(|own| Path::new(path).starts_with(own));
+        tree = plan.files.clone().into_iter().filter(|(path, _)| is_own(path)).collect();
     }
+    match &opened.folder {
+        Folder::Disk(folder) if plan.is_hand_written() => {
+            tree.insert("docker-compose.yml", Entry::text(topology::relocated_text(&plan, folder, &target)));
+        }
+        folder => {
+            tree.insert(TOPOLOGY_FILE, Entry::text(opened.document.text));
+            ["scripts", "schedules"]
+                .into_iter()
+                .try_for_each(|name| folder.tree(name).map(|files| tree.graft(name, files)))?;
+        }
+    }
+
     let mut copies = vec![(target, tree)];
-    if args.all {
-        let images = plan.images.iter().map(|image| (Shelf::BaseImages, &image.name));
-        for (shelf, name) in images.chain(plan.tests.keys().map(|name| (Shelf::TestComposer, name))) {
-            let (folder, path) = (catalog.require(shelf, name)?, catalog.local_path(shelf, name));
-            if folder.is_built_in() {
-                let is_new = |(file, _): &(String, Entry)| !path.join(file).exists();
-                copies.push((path.clone(), folder.tree("")?.into_iter().filter(is_new).collect()));
-            }
+    let images = plan.images.iter().filter(|image| image.folder != opened.folder);
+    let mut used: Vec<_> = images.map(|image| (Shelf::BaseImages, &image.name, image.folder.clone())).collect();
+    for name in plan.tests.keys() {
+        used.push((Shelf::TestComposer, name, catalog.require(Shelf::TestComposer, name)?));
+    }
+    for (shelf, name, folder) in used {
+        // A recipe that lay beside the compose file would otherwise be left behind.
+        let path = catalog.local_path(shelf, name);
+        let is_wanted = if folder.is_built_in() { args.all } else { folder != Folder::Disk(path.clone()) };
+        if is_wanted {
+            let is_new = |(file, _): &(String, Entry)| !path.join(file).exists();
+            copies.push((path.clone(), folder.tree("")?.into_iter().filter(is_new).collect()));
         }
     }
     copies.iter().try_for_each(|(path, tree)| tree.write(path))?;

@@ -7,6 +7,7 @@ mod completions;
 mod doctor;
 mod down;
 mod init;
+mod lint;
 mod list;
 mod logs;
 mod plan;
@@ -62,6 +63,8 @@ enum Command {
     Init(init::Args),
     /// Show a topology's services, their addresses and who gets faults
     Plan(plan::Args),
+    /// Find what would break or waste an Antithesis run
+    Lint(lint::Args),
     /// Write the compose bundle, build the images, and load them if Docker answers
     Build(build::Args),
     /// Start a bundle and wait until it is ready
@@ -115,6 +118,7 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Command::List => list::run(terminal),
         Command::Init(args) => init::run(args, terminal),
         Command::Plan(args) => plan::run(args, terminal),
+        Command::Lint(args) => lint::run(args, terminal),
         Command::Build(args) => build::run(args, terminal).await,
         Command::Up(args) => up::run(args, terminal).await,
         Command::Down(args) => down::run(args, terminal).await,

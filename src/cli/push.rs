@@ -48,8 +48,7 @@ pub struct Args {
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let mut workspace = super::workspace(terminal)?;
     let settings = &mut workspace.settings;
-    settings.registry = args.registry.or(settings.registry.take());
-    settings.key_file = args.key_file.or(settings.key_file.take());
+    settings.choose_registry(args.registry, args.key_file);
     settings.ca_file = args.ca_file.or(settings.ca_file.take());
 
     // Everything that can be wrong with the settings is found before anything is built or sent.
@@ -94,7 +93,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         return Ok(None);
     };
 
-    publication.push(&pusher).await?;
+    publication.push(&pusher, &**terminal).await?;
     let (blobs, bytes) = pusher.uploaded();
     terminal.note(&format!("Uploaded {} ({})", plural(blobs as usize, "blob"), HumanBytes(bytes)));
     terminal.partial_result(&(chosen("Pushed") + &moved));

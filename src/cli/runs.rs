@@ -8,7 +8,7 @@ use super::terminal::{Terminal, plural, table};
 use super::{Outcome, outcome_of};
 use crate::antithesis::{Api, Endpoint, Findings, Run, RunFilter, Status};
 use crate::duration::Period;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::files;
 use crate::http::Http;
 use crate::report::junit;
@@ -68,7 +68,14 @@ impl WaitArgs {
         api.wait(run_id, self.poll_interval.0.max(SHORTEST_POLL), self.wait_timeout.0, grace).await
     }
 
-    pub fn write_junit(&self, all: &[Findings]) -> Result<()> {
+    /// Writes the JUnit file. Failing to do so does not hide a failing property.
+    pub fn conclude(&self, all: &[Findings], terminal: &Terminal) -> Outcome {
+        let unwritten =
+            self.write_junit(all).inspect_err(|error| terminal.error(error)).err().map(|_| Verdict::Unknown);
+        all.iter().map(|findings| findings.verdict).chain(unwritten).max().and_then(outcome_of)
+    }
+
+    fn write_junit(&self, all: &[Findings]) -> Result<()> {
         let Some(path) = &self.junit else { return Ok(()) };
         let xml = junit::render(&all.iter().map(Findings::junit).collect::<Vec<_>>());
         files::write_atomically(&super::catalog()?.root().join(path), xml.as_bytes(), 0o644)
@@ -97,10 +104,14 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
             });
         }
         Action::Wait { run_id, waiting } => {
-            let findings = waiting.wait(&api, &run_id, Duration::ZERO).await?;
+            // The run exists and costs money, so no failure here may invite the job to be retried.
+            let never_retry = |error: Error| Error {
+                kind: if error.kind == Kind::Environment { Kind::Inconclusive } else { error.kind },
+                ..error
+            };
+            let findings = waiting.wait(&api, &run_id, Duration::ZERO).await.map_err(never_retry)?;
             terminal.result(&findings, || describe(&findings));
-            waiting.write_junit(std::slice::from_ref(&findings))?;
-            return Ok(outcome_of(findings.verdict));
+            return Ok(waiting.conclude(&[findings], terminal));
         }
         Action::Cancel { run_id } => {
             let requested = api.cancel(&run_id).await?;

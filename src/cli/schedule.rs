@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::Outcome;
 use super::runs::{self, WaitArgs};
 use super::terminal::Terminal;
-use super::{Outcome, outcome_of};
 use crate::antithesis::{Api, Endpoint, LaunchRequest, LaunchSettings, Patience, Run};
 use crate::build::Build;
 use crate::duration::Period;
@@ -144,8 +144,7 @@ impl Schedule {
             result["run"] = json!(findings);
             all.push(findings);
         }
-        self.args.waiting.write_junit(&all)?;
-        Ok(all.iter().map(|findings| findings.verdict).max().and_then(outcome_of))
+        Ok(self.args.waiting.conclude(&all, terminal))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::build::{Build, Workspace};
+use crate::build::{Build, LEDGER_FILE, Workspace};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::topology::{PlanOptions, Source};
@@ -10,7 +10,7 @@ use crate::topology::{PlanOptions, Source};
 /// A topology to read, and what to change in it.
 #[derive(clap::Args)]
 pub struct SourceArgs {
-    /// A name from `topo list`, a topology.yml, or a folder that holds one
+    /// A name from `topo list`, a topology.yml, a compose file, or a folder that holds one
     topology: String,
     /// Use this conda-forge MongoDB release, such as 7.0, in place of the topology's
     #[arg(long, value_name = "VERSION")]
@@ -27,12 +27,28 @@ pub struct SourceArgs {
     /// Put this file in the service images as /usr/lib/libvoidstar.so
     #[arg(long, value_name = "FILE")]
     libvoidstar: Option<PathBuf>,
+    /// Put a file or folder in the config image at this path; may be repeated
+    #[arg(long, value_name = "TARGET=SOURCE")]
+    add_file: Vec<String>,
+    /// Accept a lint rule's findings, everywhere or for one service; may be repeated
+    #[arg(long, value_name = "RULE[:SERVICE]", value_delimiter = ',')]
+    lint_ignore: Vec<String>,
 }
 
 impl SourceArgs {
     pub fn resolve(self, catalog: &Catalog) -> Result<(Source, PlanOptions)> {
-        let Self { topology, mongo_version, mongo_bin, test_composer, debug_symbols, libvoidstar } = self;
-        let options = PlanOptions { mongo_version, mongo_bin, debug_symbols, libvoidstar, test_composer };
+        let Self {
+            topology,
+            mongo_version,
+            mongo_bin,
+            test_composer,
+            debug_symbols,
+            libvoidstar,
+            add_file,
+            lint_ignore,
+        } = self;
+        let options =
+            PlanOptions { mongo_version, mongo_bin, debug_symbols, libvoidstar, test_composer, add_file, lint_ignore };
         Ok((Source::resolve(&topology, catalog)?, options))
     }
 }
@@ -54,6 +70,7 @@ impl BuiltArgs {
         let catalog = &workspace.catalog;
         let path = match (workspace.find_record(self.topology.as_deref())?, &self.topology) {
             (Some(record), _) => record.bundle_path(),
+            (None, Some(argument)) if catalog.root().join(argument).join(LEDGER_FILE).exists() => argument.into(),
             (None, Some(argument)) => PathBuf::from("build").join(Source::resolve(argument, catalog)?.name(catalog)),
             (None, None) => return Err(crate::build::nothing_built()),
         };

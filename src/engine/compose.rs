@@ -1,6 +1,6 @@
 //! The Compose command, in either of its forms.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use tokio::process::Command;
@@ -36,9 +36,12 @@ impl Compose {
         format!("{} {}", self.form.join(" "), self.version)
     }
 
-    pub async fn run(&self, project: &str, file: &Path, arguments: &[&str]) -> Result<()> {
+    pub async fn run(&self, project: &str, files: &[PathBuf], arguments: &[&str]) -> Result<()> {
         let mut compose = command(self.form);
-        compose.args(["--project-name", project, "--file"]).arg(file).args(arguments);
+        compose
+            .args(["--project-name", project])
+            .args(files.iter().flat_map(|file| [Path::new("--file"), file]))
+            .args(arguments);
         let output = compose.output().await.or_environment("cannot run Compose")?;
         if output.status.success() {
             return Ok(());

@@ -70,7 +70,7 @@ impl Engine {
         self.docker.tag_image(from, Some(options)).await.or_environment(format_args!("cannot tag {to}"))
     }
 
-    async fn inspect_image(&self, reference: &str) -> Result<Option<ImageInspect>> {
+    pub(super) async fn inspect_image(&self, reference: &str) -> Result<Option<ImageInspect>> {
         let answer = self.docker.inspect_image(reference, None::<InspectImageOptions>).await;
         if_found(answer, format_args!("cannot inspect {reference}"))
     }

@@ -2,6 +2,7 @@
 //!
 //! Requests use only fields of API 1.41, since bollard does not translate newer ones.
 
+mod builder;
 mod compose;
 mod containers;
 mod copy;

@@ -1,6 +1,6 @@
 //! Finds and removes containers, networks and volumes by label, which works after a crash too.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use bollard::errors::Error::DockerResponseServerError;
 use bollard::query_parameters::{
@@ -92,12 +92,16 @@ impl Engine {
         Ok(containers.len())
     }
 
-    pub async fn remove_volumes(&self, labels: &Labels) -> Result<()> {
+    pub async fn volumes(&self, labels: &Labels) -> Result<BTreeSet<String>> {
         let options = ListVolumesOptions { filters: Some(labels.filter()) };
         let listed = self.docker.list_volumes(Some(options)).await.or_environment("cannot list volumes")?;
-        for volume in listed.volumes.into_iter().flatten() {
-            let removed = self.docker.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await;
-            if_found(removed, format_args!("cannot remove the volume {}", volume.name))?;
+        Ok(listed.volumes.into_iter().flatten().map(|volume| volume.name).collect())
+    }
+
+    pub async fn remove_volumes(&self, names: &BTreeSet<String>) -> Result<()> {
+        for name in names {
+            let removed = self.docker.remove_volume(name, None::<RemoveVolumeOptions>).await;
+            if_found(removed, format_args!("cannot remove the volume {name}"))?;
         }
         Ok(())
     }

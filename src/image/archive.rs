@@ -13,7 +13,7 @@ use super::{Digest, Image, Store};
 
 pub type ByteStream = BoxStream<'static, io::Result<Bytes>>;
 
-const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 256 << 10;
 const TAR_BLOCK: u64 = 512;
 
 /// Streams a blob and checks it on the way. A damaged one is discarded, and its stream fails in

@@ -11,11 +11,11 @@ use super::lock::Lock;
 use super::programs::PROGRAM_FOLDER;
 use super::recipe::{Environment, ImagePlan};
 use super::{Image, Layer, Store, base, system};
-use crate::catalog::{Catalog, Folder};
+use crate::catalog::Catalog;
 use crate::compose::as_mapping;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::tree::{self, Links, Tree};
+use crate::tree::{self, Tree};
 
 /// A file this large gets a layer to itself, so that changing its neighbour does not resend it.
 const OWN_LAYER_BYTES: u64 = 16 << 20;
@@ -57,7 +57,7 @@ impl Assembler<'_> {
         let (environments, own_programs) = split_off_own_programs(plan)?;
         let prefixes: Vec<String> = environments.iter().map(|(name, _)| conda::prefix(name)).collect();
         let own_folder = (!own_programs.is_empty()).then(|| format!("/{PROGRAM_FOLDER}"));
-        let trees = [recipe_files(plan)?, vec![own_programs], plan.additions.clone()].concat();
+        let trees = [plan.recipe_files(|_| true)?, vec![own_programs], plan.additions.clone()].concat();
 
         let mut stack = Stack { name: &plan.name, ..Stack::default() };
         if let Some(base) = base {
@@ -144,26 +144,6 @@ fn split_off_own_programs(plan: &ImagePlan) -> Result<(Vec<(String, Environment)
             .push(("runtime".into(), Environment { packages: own.libraries.clone(), programs: Some(Vec::new()) }));
     }
     Ok((environments, tree))
-}
-
-fn recipe_files(plan: &ImagePlan) -> Result<Vec<Tree>> {
-    let read = |target: &str, source: &std::path::Path| {
-        let mut place = tree::normalise(target).unwrap_or_default();
-        match &plan.folder {
-            Folder::Disk(folder) => {
-                let source = folder.join(source);
-                if target.ends_with('/') && source.is_file() {
-                    place = tree::join(&place, &source.file_name().unwrap_or_default().to_string_lossy());
-                }
-                Tree::read(&source, &place, Links::Keep)
-            }
-            Folder::BuiltIn(..) => Err(Error::input("a built-in recipe cannot copy files")),
-        }
-    };
-    let files = plan.recipe.files.iter();
-    files
-        .map(|(target, source)| read(target, source).map_err(|error| plan.document.locate(&["files", target], error)))
-        .collect()
 }
 
 fn variables(

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 
 use flate2::{Compress, Compression, Crc, FlushCompress};
@@ -17,43 +17,63 @@ const MAX_WORKERS: usize = 12;
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
 
-type Deflated = (Vec<u8>, Crc);
-type Job = (Vec<u8>, Sender<Deflated>);
+/// One for the process: new threads for each layer would each keep memory of their own.
+static POOL: LazyLock<Pool> =
+    LazyLock::new(|| Pool::new(thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS)));
 
-pub struct ParallelGzip<W> {
-    out: W,
-    block: Vec<u8>,
-    jobs: Sender<Job>,
-    in_flight: VecDeque<Receiver<Deflated>>,
-    max_in_flight: usize,
+/// Goes to a worker and comes back, again and again, so that memory stays flat.
+#[derive(Default)]
+struct Block {
+    input: Vec<u8>,
+    output: Vec<u8>,
     crc: Crc,
 }
 
-impl<W: Write> ParallelGzip<W> {
-    pub fn new(out: W) -> io::Result<Self> {
-        Self::with_workers(out, thread::available_parallelism()?.get().min(MAX_WORKERS))
-    }
+#[derive(Clone)]
+struct Pool {
+    jobs: Sender<(Block, Sender<Block>)>,
+    workers: usize,
+}
 
-    fn with_workers(mut out: W, workers: usize) -> io::Result<Self> {
-        out.write_all(&HEADER)?;
-        let (jobs, queue) = channel::<Job>();
+impl Pool {
+    fn new(workers: usize) -> Self {
+        let (jobs, queue) = channel::<(Block, Sender<Block>)>();
         let queue = Arc::new(Mutex::new(queue));
         for _ in 0..workers {
             let queue = queue.clone();
             let next_job = move || queue.lock().ok()?.recv().ok();
             thread::spawn(move || {
-                while let Some((block, reply)) = next_job() {
-                    let _ = reply.send(deflate(&block));
+                while let Some((mut block, reply)) = next_job() {
+                    block.deflate();
+                    let _ = reply.send(block);
                 }
             });
         }
-        let max_in_flight = 2 * workers + 2;
-        Ok(Self { out, block: Vec::new(), jobs, in_flight: VecDeque::new(), max_in_flight, crc: Crc::new() })
+        Self { jobs, workers }
+    }
+}
+
+pub struct ParallelGzip<W> {
+    out: W,
+    pool: Pool,
+    filling: Block,
+    in_flight: VecDeque<Receiver<Block>>,
+    crc: Crc,
+}
+
+impl<W: Write> ParallelGzip<W> {
+    pub fn new(out: W) -> io::Result<Self> {
+        Self::on(POOL.clone(), out)
+    }
+
+    fn on(pool: Pool, mut out: W) -> io::Result<Self> {
+        out.write_all(&HEADER)?;
+        Ok(Self { out, pool, filling: Block::default(), in_flight: VecDeque::new(), crc: Crc::new() })
     }
 
     pub fn finish(mut self) -> io::Result<W> {
         self.submit_block()?;
-        self.drain_to(0)?;
+        while self.write_oldest()?.is_some() {}
         self.out.write_all(&EMPTY_FINAL_BLOCK)?;
         self.out.write_all(&self.crc.sum().to_le_bytes())?;
         self.out.write_all(&self.crc.amount().to_le_bytes())?;
@@ -62,28 +82,31 @@ impl<W: Write> ParallelGzip<W> {
 
     fn submit_block(&mut self) -> io::Result<()> {
         let (reply, result) = channel();
-        let block = std::mem::replace(&mut self.block, Vec::with_capacity(BLOCK_BYTES));
-        self.jobs.send((block, reply)).map_err(io::Error::other)?;
+        self.pool.jobs.send((std::mem::take(&mut self.filling), reply)).map_err(io::Error::other)?;
         self.in_flight.push_back(result);
-        self.drain_to(self.max_in_flight)
-    }
-
-    fn drain_to(&mut self, remaining: usize) -> io::Result<()> {
-        let excess = self.in_flight.len().saturating_sub(remaining);
-        for result in self.in_flight.drain(..excess) {
-            let (bytes, crc) = result.recv().map_err(io::Error::other)?;
-            self.crc.combine(&crc);
-            self.out.write_all(&bytes)?;
+        if self.in_flight.len() > 2 * self.pool.workers + 1 {
+            self.filling = self.write_oldest()?.unwrap_or_default();
         }
         Ok(())
+    }
+
+    /// Returns the block, ready to be filled again.
+    fn write_oldest(&mut self) -> io::Result<Option<Block>> {
+        let Some(result) = self.in_flight.pop_front() else { return Ok(None) };
+        let mut block = result.recv().map_err(io::Error::other)?;
+        self.crc.combine(&block.crc);
+        self.out.write_all(&block.output)?;
+        block.input.clear();
+        Ok(Some(block))
     }
 }
 
 impl<W: Write> Write for ParallelGzip<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = bytes.len().min(BLOCK_BYTES - self.block.len());
-        self.block.extend_from_slice(&bytes[..taken]);
-        if self.block.len() == BLOCK_BYTES {
+        let taken = bytes.len().min(BLOCK_BYTES - self.filling.input.len());
+        self.filling.input.reserve_exact(BLOCK_BYTES - self.filling.input.len());
+        self.filling.input.extend_from_slice(&bytes[..taken]);
+        if self.filling.input.len() == BLOCK_BYTES {
             self.submit_block()?;
         }
         Ok(taken)
@@ -95,15 +118,19 @@ impl<W: Write> Write for ParallelGzip<W> {
     }
 }
 
-/// A sync flush ends on a byte boundary, which lets blocks be joined into one stream.
-fn deflate(block: &[u8]) -> Deflated {
-    let mut bytes = Vec::with_capacity(block.len() + block.len() / 7 + 1024);
-    let mut compress = Compress::new(Compression::new(LEVEL), false);
-    compress.compress_vec(block, &mut bytes, FlushCompress::Sync).expect("a fresh stream accepts input");
-    assert!(bytes.len() < bytes.capacity(), "the buffer exceeds deflate's worst case");
-    let mut crc = Crc::new();
-    crc.update(block);
-    (bytes, crc)
+impl Block {
+    /// A sync flush ends on a byte boundary, which lets blocks be joined into one stream.
+    fn deflate(&mut self) {
+        self.output.clear();
+        self.output.reserve(self.input.len() + self.input.len() / 7 + 1024);
+        let mut compress = Compress::new(Compression::new(LEVEL), false);
+        compress
+            .compress_vec(&self.input, &mut self.output, FlushCompress::Sync)
+            .expect("a fresh stream accepts input");
+        assert!(self.output.len() < self.output.capacity(), "the buffer exceeds deflate's worst case");
+        self.crc.reset();
+        self.crc.update(&self.input);
+    }
 }
 
 #[cfg(test)]
@@ -118,7 +145,7 @@ mod tests {
         for (size, alphabet) in [(0, 1), (1, 1), (BLOCK_BYTES, 255), (3 * BLOCK_BYTES + 17, 7)] {
             let input: Vec<u8> = (0..size).map(|_| random.u8(..=alphabet)).collect();
             let compress = |workers, write_size| {
-                let mut gzip = ParallelGzip::with_workers(Vec::new(), workers).unwrap();
+                let mut gzip = ParallelGzip::on(Pool::new(workers), Vec::new()).unwrap();
                 input.chunks(write_size).for_each(|chunk| gzip.write_all(chunk).unwrap());
                 gzip.finish().unwrap()
             };

@@ -78,15 +78,20 @@ pub fn pack_cached(tree: &Tree, what: &str, store: &Store, progress: &dyn Progre
 pub fn pack(tree: &Tree, what: &str, store: &Store, progress: &dyn Progress) -> Result<Packed> {
     let progress = if tree.size() < ANNOUNCED_BYTES { &Silent } else { progress };
     let step = progress.begin(&format!("Packing {what}"), Some(tree.size()));
-    let failed = format_args!("cannot pack {what}");
+    let layer = compress(store, |out| write_tar(tree, out, &*step).map(drop))?;
+    Ok(Packed { layer, index: Index::of(tree)?, is_new: true })
+}
 
-    let gzip = ParallelGzip::new(Measured::new(store.scratch_file()?)).or_environment(failed)?;
-    let (gzip, diff_id) = write_tar(tree, Measured::new(gzip), &*step)?.finish();
-    let blob = gzip.finish().or_environment(failed)?;
+/// Stores the archive that `write` writes.
+pub fn compress(store: &Store, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Layer> {
+    const FAILED: &str = "cannot write a layer to the cache";
+    let mut archive = Measured::new(ParallelGzip::new(Measured::new(store.scratch_file()?)).or_environment(FAILED)?);
+    write(&mut archive)?;
+    let (gzip, diff_id) = archive.finish();
+    let blob = gzip.finish().or_environment(FAILED)?;
     let size = blob.size();
     let (file, digest) = blob.finish();
-    store.add_blob(file, &digest)?;
-    Ok(Packed { layer: Layer { digest, size, diff_id }, index: Index::of(tree)?, is_new: true })
+    store.add_blob(file, &digest).map(|()| Layer { digest, size, diff_id })
 }
 
 /// Archives `tree` with nothing of the host in it: no owner, no time, no umask.

@@ -107,7 +107,10 @@ pub struct Lock {
 
 impl Lock {
     pub fn open(image: &ImagePlan, catalog: &Catalog) -> Result<Self> {
-        let folder = catalog.local_path(Shelf::BaseImages, &image.name);
+        let folder = match &image.folder {
+            Folder::Disk(folder) => folder.clone(),
+            Folder::BuiltIn(..) => catalog.local_path(Shelf::BaseImages, &image.name),
+        };
         Ok(Self {
             own: LockFile::read(&Folder::Disk(folder.clone()))?,
             built_in: Shelf::BaseImages.built_in().map(|folder| LockFile::read(&folder)).collect::<Result<_>>()?,

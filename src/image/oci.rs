@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Digest, Layer};
+use super::{Digest, Layer, Store};
 use crate::error::{Context, Error, Result};
 
+pub const PLATFORM: &str = "linux/amd64";
 /// Everything that a tag may point to.
 pub const MANIFEST_TYPES: [&str; 4] = [
     MediaTypes::Oci.manifest(),
@@ -127,17 +128,29 @@ impl Image {
         serde_json::from_value(config["config"].take()).unwrap_or_default()
     }
 
+    pub fn is_in(&self, store: &Store) -> bool {
+        self.layers.iter().all(|layer| store.has_blob(&layer.digest))
+    }
+
     pub fn compressed_size(&self) -> u64 {
         self.layers.iter().map(|layer| layer.size).sum()
     }
 }
 
-/// The layers that someone else's configuration lists, if it is for the one platform that Antithesis runs.
-pub fn amd64_diff_ids(config: &str) -> Result<Vec<Digest>> {
+/// The layers that someone else's configuration lists.
+pub fn diff_ids(config: &str) -> Result<Vec<Digest>> {
     let mut config: Value = serde_json::from_str(config).or_environment("its configuration is not JSON")?;
-    let platform = ["os", "architecture"].map(|key| config[key].as_str().unwrap_or("unknown")).join("/");
-    if platform != "linux/amd64" {
-        return Err(Error::input(format!("it is {platform}, and Antithesis runs only linux/amd64")));
-    }
     serde_json::from_value(config["rootfs"]["diff_ids"].take()).or_environment("its configuration lists no layers")
+}
+
+pub fn require_amd64(config: &str) -> Result<()> {
+    match platform(&serde_json::from_str(config).unwrap_or_default()) {
+        platform if platform == PLATFORM => Ok(()),
+        platform => Err(Error::input(format!("it is {platform}, and Antithesis runs only {PLATFORM}"))),
+    }
+}
+
+/// Of a configuration, or of an index entry's `platform`.
+pub fn platform(described: &Value) -> String {
+    ["os", "architecture"].map(|key| described[key].as_str().unwrap_or("unknown")).join("/")
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -11,9 +11,10 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Reference;
+use super::dockerfile::{DockerBuild, Dockerfile, is_never_shipped};
 use crate::catalog::Folder;
-use crate::error::Result;
-use crate::tree::{self, Tree};
+use crate::error::{Error, Result};
+use crate::tree::{self, Entry, Links, Tree};
 use crate::yaml::{Document, Scalar, or_default};
 
 pub const RECIPE_FILE: &str = "image.yml";
@@ -51,7 +52,11 @@ pub struct Environment {
 #[derive(Clone, Debug)]
 pub struct ImagePlan {
     pub name: String,
+    /// What services call it.
+    pub reference: String,
     pub folder: Folder,
+    /// If there is one, it stands in for the recipe.
+    pub docker_build: Option<DockerBuild>,
     pub document: Document,
     pub recipe: Recipe,
     pub own_programs: Option<OwnPrograms>,
@@ -69,12 +74,101 @@ pub struct OwnPrograms {
 }
 
 impl ImagePlan {
+    /// Reads an entry of `base_images/`.
     pub fn read(name: &str, folder: Folder) -> Result<Self> {
+        if let (Folder::Disk(context), false) = (&folder, folder.has(RECIPE_FILE)) {
+            let dockerfile = Dockerfile::read(context.join("Dockerfile"))?;
+            let build = DockerBuild { context: context.clone(), dockerfile, arguments: BTreeMap::new(), target: None };
+            return Ok(Self::of_docker_build(name, folder, build));
+        }
         let document = folder.document(RECIPE_FILE)?;
         let recipe: Recipe = document.typed()?;
         recipe.validate(&document)?;
-        Ok(Self { name: name.to_owned(), folder, document, recipe, own_programs: None, additions: Vec::new() })
+        Ok(Self { document, recipe, ..Self::empty(name, folder) })
     }
+
+    pub fn of_docker_build(name: &str, folder: Folder, build: DockerBuild) -> Self {
+        Self { docker_build: Some(build), ..Self::empty(name, folder) }
+    }
+
+    fn empty(name: &str, folder: Folder) -> Self {
+        let (document, recipe, docker_build, own_programs, additions) = Default::default();
+        Self {
+            name: name.into(),
+            reference: name.into(),
+            folder,
+            document,
+            recipe,
+            docker_build,
+            own_programs,
+            additions,
+        }
+    }
+
+    /// Whether it starts from someone else's image.
+    pub fn has_base(&self) -> bool {
+        self.recipe.from.is_some() || self.docker_build.is_some()
+    }
+
+    /// One tree for each entry of the recipe's `files` that `wanted` accepts by its target.
+    pub fn recipe_files(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Tree>> {
+        let read = |target: &str, source: &PathBuf| match &self.folder {
+            Folder::Disk(folder) => read_copy(&folder.join(source), target),
+            Folder::BuiltIn(..) => Err(Error::input("a built-in recipe cannot copy files")),
+        };
+        let files = self.recipe.files.iter().filter(|(target, _)| wanted(target));
+        files
+            .map(|(target, source)| {
+                read(target, source).map_err(|error| self.document.locate(&["files", target], error))
+            })
+            .collect()
+    }
+
+    /// What the image will hold below `folder`, as far as that is known without building it.
+    pub fn files_below(&self, folder: &str) -> Result<Tree> {
+        let is_related =
+            |target: &str| tree::normalise(target).is_some_and(|target| tree::overlap(&target, folder).is_some());
+        let mut trees = self.recipe_files(is_related)?;
+        // With stages, there is no telling which copies reach the image.
+        if let Some(build) = self.docker_build.as_ref().filter(|build| build.target.is_none()) {
+            let (rules, may_chmod) = (build.ignore_rules()?, build.dockerfile.text.contains("chmod"));
+            let copies =
+                build.copies().into_iter().filter(|(_, target)| target.starts_with("/opt/") && is_related(target));
+            for (source, target) in copies.filter(|(source, _)| build.context.join(source).exists()) {
+                let inside = tree::normalise(&target).unwrap_or_default();
+                let is_sent = |(path, _): &(String, Entry)| {
+                    let below = path.strip_prefix(&inside).unwrap_or_default();
+                    !rules.excludes(&tree::normalise(&format!("{source}/{below}")).unwrap_or_default())
+                };
+                let assume_run_bit = |(path, entry)| match entry {
+                    Entry::File { content, executable } => {
+                        (path, Entry::File { content, executable: executable || may_chmod })
+                    }
+                    other => (path, other),
+                };
+                trees.push(
+                    read_copy(&build.context.join(&source), &target)?
+                        .into_iter()
+                        .filter(is_sent)
+                        .map(assume_run_bit)
+                        .collect(),
+                );
+            }
+        }
+        let all = trees.iter().chain(&self.additions);
+        Ok(all.flat_map(|tree| tree.below(folder)).map(|(path, entry)| (path, entry.clone())).collect())
+    }
+}
+
+/// A file whose target ends in `/` keeps its name.
+pub fn read_copy(source: &Path, target: &str) -> Result<Tree> {
+    let mut place = tree::normalise(target).ok_or_else(|| Error::input(format!("{target} leads out of the image")))?;
+    if target.ends_with('/') && source.is_file() {
+        place = tree::join(&place, &source.file_name().unwrap_or_default().to_string_lossy());
+    }
+    Tree::read_filtered(source, &place, Links::Keep, |path| {
+        !path.ends_with(".git") && !is_never_shipped(&source.join(path))
+    })
 }
 
 impl Recipe {

@@ -17,7 +17,30 @@ pub struct Reference {
     pub digest: Option<Digest>,
 }
 
+pub const DOCKER_HUB: &str = "registry-1.docker.io";
+
+/// Docker Hub goes by names other than its server's.
+pub fn api_host(host: &str) -> &str {
+    if matches!(host, "docker.io" | "index.docker.io") { DOCKER_HUB } else { host }
+}
+
 impl Reference {
+    /// The host to ask, by Docker's rules for a name without one.
+    pub fn host(&self) -> &str {
+        self.registry.as_deref().map_or(DOCKER_HUB, api_host)
+    }
+
+    /// That host, and the repository there.
+    pub fn remote_name(&self) -> (&str, String) {
+        let is_official = self.host() == DOCKER_HUB && !self.repository.contains('/');
+        (self.host(), if is_official { format!("library/{}", self.repository) } else { self.repository.clone() })
+    }
+
+    /// The name without its registry and its path.
+    pub fn short_name(&self) -> &str {
+        crate::tree::split(&self.repository).1
+    }
+
     /// The tag that an engine assumes.
     pub fn tag_or_latest(&self) -> &str {
         self.tag.as_deref().unwrap_or("latest")
@@ -97,6 +120,16 @@ mod tests {
         assert_eq!((reference.registry.as_deref(), &*reference.repository), (Some("localhost:5000"), "a/b"));
         assert_eq!(reference.to_string(), pinned);
         assert_eq!("bitnami/etcd:3.5".parse::<Reference>().unwrap().registry, None);
+    }
+
+    #[test]
+    fn bare_names_mean_docker_hub() {
+        let assert_place = |text: &str, host, repository: &str| {
+            assert_eq!(text.parse::<Reference>().unwrap().remote_name(), (host, repository.into()))
+        };
+        assert_place("debian:12-slim", DOCKER_HUB, "library/debian");
+        assert_place("docker.io/team/app", DOCKER_HUB, "team/app");
+        assert_place("localhost:5000/app", "localhost:5000", "app");
     }
 
     #[test]

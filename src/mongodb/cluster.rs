@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use super::binaries::Version;
 use super::flags::Flags;
-use crate::topology::WORKLOAD;
+use crate::image::Reference;
+use crate::lint::Conventions;
 use crate::topology::file::ServiceSpec;
+use crate::topology::{Plan, Service, WORKLOAD};
 use crate::tree::{Entry, Tree};
 use crate::{files, shell};
 
@@ -75,7 +77,7 @@ impl Cluster {
         let config_servers = self.seed_list(Role::ConfigServer);
         let servers = self.servers.iter().map(|server| (server.name.clone(), server_spec(server, &config_servers)));
         let workload = ServiceSpec {
-            command: Some(vec!["python3".into(), format!("/scripts/{FORM_CLUSTER}").into()]),
+            vars: [("setup_script".to_owned(), format!("/scripts/{FORM_CLUSTER}").into())].into_iter().collect(),
             role: Some(WORKLOAD.into()),
             logs: Some("/var/log/resmoke".into()),
             ..ServiceSpec::default()
@@ -123,6 +125,14 @@ impl Cluster {
         let set = self.with_role(role).find_map(|server| server.replica_set.as_deref());
         set.map(|set| format!("{set}/")).unwrap_or_default() + &self.hosts(role).join(",")
     }
+}
+
+/// What MongoDB's launcher expects of any plan that uses its server image.
+pub fn conventions(plan: &Plan) -> Option<Conventions> {
+    let is_server =
+        |service: &&Service| service.image.parse::<Reference>().is_ok_and(|image| image.short_name() == SERVER_IMAGE);
+    let servers: Vec<String> = plan.services.iter().filter(is_server).map(|service| service.name.clone()).collect();
+    (!servers.is_empty()).then_some(Conventions { scripts_folder: "/scripts/", log_folder: LOG_FOLDER, servers })
 }
 
 fn server_spec(server: &Server, config_servers: &str) -> ServiceSpec {

@@ -6,7 +6,7 @@ mod cluster;
 mod flags;
 mod spec;
 
-pub use cluster::{Cluster, FORM_CLUSTER};
+pub use cluster::{Cluster, FORM_CLUSTER, conventions};
 pub use spec::MongoDb;
 
 pub const DEFAULT_TEST_TEMPLATE: &str = "basic_js_commands";

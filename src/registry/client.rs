@@ -14,9 +14,9 @@ use super::refusal::refusal;
 use crate::error::{Context, Error, Result};
 use crate::http::{self, Attempt, Failure, Http, REQUEST_TIMEOUT, with_retries};
 use crate::image::oci;
+use crate::image::reference::api_host;
 use crate::progress::Progress;
 
-pub const DOCKER_HUB: &str = "registry-1.docker.io";
 const MAX_REDIRECTS: usize = 5;
 /// One to learn the challenge, and one more for a token that expired on the way.
 const MAX_CHALLENGES: usize = 2;
@@ -39,7 +39,7 @@ impl Registry {
         http: Arc<Http>,
         progress: Arc<dyn Progress>,
     ) -> Result<Self> {
-        let host = if matches!(host, "docker.io" | "index.docker.io") { DOCKER_HUB } else { host };
+        let host = api_host(host);
         let url = |scheme| Url::parse(&format!("{scheme}://{host}/v2/")).or_input(format_args!("cannot use {host}"));
         let (plain, secure) = (url("http")?, url("https")?);
         let probe = async |url: &Url| {

@@ -38,8 +38,11 @@ impl Credentials {
 
     /// What `docker login` stored for `host`, in Docker's configuration or a credential helper.
     pub async fn from_docker(host: &str) -> Result<Option<Self>> {
-        let server =
-            if host == super::client::DOCKER_HUB { "https://index.docker.io/v1/".to_owned() } else { host.to_owned() };
+        let server = if host == crate::image::reference::DOCKER_HUB {
+            "https://index.docker.io/v1/".to_owned()
+        } else {
+            host.to_owned()
+        };
         let (sender, answer) = tokio::sync::oneshot::channel();
         // A thread of its own, which can be abandoned if a helper waits forever.
         std::thread::spawn(move || sender.send(docker_credential::get_credential(&server)));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
-use crate::image::reference::{check_host, check_repository};
+use crate::image::reference::{Reference, check_host, check_repository};
 use crate::tree;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,17 @@ pub struct Destination {
 impl Destination {
     pub fn repository(&self, image: &str) -> String {
         tree::join(&self.path, image)
+    }
+
+    /// The image's name here, if this is where Antithesis would look for it first.
+    pub fn name_of<'a>(&self, image: &'a Reference) -> Option<&'a str> {
+        match &image.registry {
+            None => Some(&image.repository),
+            Some(host) if *host == self.host => {
+                std::path::Path::new(&image.repository).strip_prefix(&self.path).ok()?.to_str()
+            }
+            Some(_) => None,
+        }
     }
 }
 

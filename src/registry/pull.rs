@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::Registry;
-use super::client::{DOCKER_HUB, scope};
+use super::client::scope;
 use crate::error::{Context, Error, Result};
 use crate::http::{Attempt, Failure, REQUEST_TIMEOUT, with_retries};
 use crate::image::oci::{self, Descriptor, Manifest, MediaTypes};
@@ -17,24 +17,9 @@ use crate::image::{Digest, Image, Layer, Measured, Reference, Store};
 
 const CONCURRENT_DOWNLOADS: usize = 3;
 
-impl Reference {
-    /// The host to ask, by Docker's rules for a name without one.
-    pub fn host(&self) -> &str {
-        match self.registry.as_deref() {
-            None | Some("docker.io" | "index.docker.io") => DOCKER_HUB,
-            Some(host) => host,
-        }
-    }
-
-    fn remote_repository(&self) -> String {
-        let is_official = self.host() == DOCKER_HUB && !self.repository.contains('/');
-        if is_official { format!("library/{}", self.repository) } else { self.repository.clone() }
-    }
-}
-
 /// Returns the image, and the digest of the manifest that was chosen.
 pub async fn pull(registry: &Registry, reference: &Reference, store: &Store) -> Result<(Image, Digest)> {
-    let repository = reference.remote_repository();
+    let (_, repository) = reference.remote_name();
     let mut document = fetch_manifest(registry, &repository, reference.digest, reference.tag_or_latest()).await?;
     let parsed: Value = serde_json::from_slice(&document).or_environment("its manifest is not JSON")?;
     if let Some(variants) = parsed["manifests"].as_array() {
@@ -55,7 +40,8 @@ pub async fn pull(registry: &Registry, reference: &Reference, store: &Store) -> 
     fetch_blob(registry, &repository, &manifest.config, store).await?;
     let config = std::fs::read_to_string(store.blob_path(&manifest.config.digest))
         .or_environment("cannot read its configuration")?;
-    let diff_ids = oci::amd64_diff_ids(&config)?;
+    oci::require_amd64(&config)?;
+    let diff_ids = oci::diff_ids(&config)?;
     if diff_ids.len() != manifest.layers.len() {
         return Err(Error::environment("its manifest and its configuration list different layers"));
     }
@@ -70,11 +56,9 @@ pub async fn pull(registry: &Registry, reference: &Reference, store: &Store) -> 
 }
 
 fn choose_amd64(variants: &[Value]) -> Result<Digest> {
-    let platform = |variant: &Value| {
-        ["os", "architecture"].map(|key| variant["platform"][key].as_str().unwrap_or("unknown")).join("/")
-    };
+    let platform = |variant: &Value| oci::platform(&variant["platform"]);
     // The plain variant runs everywhere, unlike v2 and later.
-    let amd64 = variants.iter().filter(|variant| platform(variant) == "linux/amd64");
+    let amd64 = variants.iter().filter(|variant| platform(variant) == oci::PLATFORM);
     match amd64.min_by_key(|variant| variant["platform"]["variant"].as_str()) {
         Some(variant) => Digest::deserialize(&variant["digest"]).or_environment("its index is malformed"),
         None => Err(Error::input(format!(
@@ -123,19 +107,4 @@ async fn fetch_blob(registry: &Registry, repository: &str, blob: &Descriptor, st
         }
     };
     with_retries(&format!("download {what}"), &*registry.progress, &attempt).await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bare_names_mean_docker_hub() {
-        let place = |text: &str| {
-            text.parse::<Reference>().map(|name| format!("{}/{}", name.host(), name.remote_repository())).unwrap()
-        };
-        assert_eq!(place("debian:12-slim"), format!("{DOCKER_HUB}/library/debian"));
-        assert_eq!(place("docker.io/team/app"), format!("{DOCKER_HUB}/team/app"));
-        assert_eq!(place("localhost:5000/app"), "localhost:5000/app");
-    }
 }

@@ -30,6 +30,10 @@ impl Prefix {
         (Self::Eventually, "eventually_"),
     ];
 
+    pub fn runs_under_faults(self) -> bool {
+        !matches!(self, Self::First | Self::Finally | Self::Eventually)
+    }
+
     pub fn of(file_name: &str) -> Option<Self> {
         Self::ALL.into_iter().find_map(|(prefix, text)| file_name.starts_with(text).then_some(prefix))
     }

@@ -1,18 +1,22 @@
 //! Runs a bundle where it lies, exactly as `docker compose up` there would.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::logs;
 use super::startup::{NotReady, Project};
 use crate::build::{Build, BundleFolder, Workspace};
-use crate::engine::{Compose, Container, Engine, Labels, PROJECT_LABEL};
+use crate::bundle::LABEL;
+use crate::compose::text;
+use crate::engine::{Container, Engine, Labels, PROJECT_LABEL};
 use crate::error::{Error, Result};
 use crate::files::shown;
 use crate::tree::{Entry, Tree};
+use crate::yaml;
 
 const FOLDER_LABEL: &str = "com.docker.compose.project.working_dir";
 const STOP_GRACE_SECONDS: i32 = 10;
@@ -31,7 +35,7 @@ pub enum OldData {
 pub struct InPlace {
     pub engine: Engine,
     folder: PathBuf,
-    project: String,
+    default_project: String,
 }
 
 impl InPlace {
@@ -40,13 +44,13 @@ impl InPlace {
         // Compose's own default, so that its commands in the folder see what topo started.
         let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
-        let project =
+        let default_project =
             Some(name.trim_start_matches(['-', '_'])).filter(|name| !name.is_empty()).unwrap_or("topo").to_owned();
-        Self { engine, folder, project }
+        Self { engine, folder, default_project }
     }
 
     pub async fn containers(&self) -> Result<Vec<Container>> {
-        let mut containers = self.engine.containers(&self.labels()).await?;
+        let mut containers = self.engine.containers(&Labels::default()).await?;
         containers.retain(|container| self.owns(container));
         Ok(containers)
     }
@@ -64,11 +68,15 @@ impl InPlace {
             return Err(Error::input(format!("{name} changed since its data was written, so it was not started"))
                 .help("add --fresh to delete the data, or --keep-data to start on it anyway"));
         }
+        let project_name = text(&build.bundle.compose["name"]).unwrap_or(self.default_project.clone());
         let file = self.folder.join(build.compose_extension.file_name());
-        let project =
-            Project { engine: self.engine.clone(), compose: Compose::find().await?, name: self.project.clone(), file };
-        self.check_room(build).await?;
-        project.provide_images(build, workspace).await?;
+        let mut project = Project::new(self.engine.clone(), project_name, file, &build.plan).await?;
+        let scratch = workspace.store.scratch_folder()?;
+        if build.plan.is_hand_written() {
+            project.files.push(write_labels(build, scratch.path())?);
+        }
+        self.check_room(build, &project.name).await?;
+        Project::provide_images(&self.engine, build, workspace).await?;
         if old_data == OldData::Delete {
             self.down().await?;
             self.delete_data(workspace).await?;
@@ -77,9 +85,12 @@ impl InPlace {
 
         let step = workspace.progress.begin(&format!("Starting {name}"), None);
         let started = Instant::now();
-        let Some(NotReady { mut reason, services }) = project.start(started + timeout, &*step).await? else {
-            return Ok(started.elapsed());
-        };
+        let volumes_before = self.engine.volumes(&project.labels()).await?;
+        let outcome = project.start(started + timeout, &*step).await;
+        let created = &self.engine.volumes(&project.labels()).await? - &volumes_before;
+        let mut folder = BundleFolder::open(&self.folder)?;
+        folder.set_volumes(folder.volumes() | &created)?;
+        let Some(NotReady { mut reason, services }) = outcome? else { return Ok(started.elapsed()) };
         let failed = self.containers().await?.into_iter().filter(|container| services.contains(&container.service));
         for container in failed.take(SERVICES_SHOWN_ON_FAILURE) {
             reason +=
@@ -92,30 +103,52 @@ impl InPlace {
 
     /// Returns how many containers were removed.
     pub async fn down(&self) -> Result<usize> {
-        let containers = self.engine.containers(&self.labels()).await?;
-        if !containers.iter().all(|container| self.owns(container)) {
-            return Ok(0);
+        let mut removed = 0;
+        for labels in self.own_projects().await? {
+            self.engine.stop(&self.engine.containers(&labels).await?, STOP_GRACE_SECONDS).await?;
+            removed += self.engine.remove_containers(&labels).await?;
         }
-        self.engine.stop(&containers, STOP_GRACE_SECONDS).await?;
-        self.engine.remove_containers(&self.labels()).await
+        Ok(removed)
     }
 
-    /// Empties the folders that containers filled, and removes the project's volumes.
-    pub async fn delete_data(&self, workspace: &Workspace) -> Result<()> {
-        if self.engine.containers(&self.labels()).await?.is_empty() {
-            self.engine.remove_volumes(&self.labels()).await?;
+    /// The projects that belong to this folder alone. A compose file may give its own a name.
+    async fn own_projects(&self) -> Result<Vec<Labels>> {
+        let names: BTreeSet<String> = self
+            .containers()
+            .await?
+            .into_iter()
+            .filter_map(|mut container| container.labels.remove(PROJECT_LABEL))
+            .collect();
+        if names.is_empty() {
+            // A start that failed early may have left only its network.
+            let labels = Labels::default().with(PROJECT_LABEL, &self.default_project);
+            let is_unused = self.engine.containers(&labels).await?.is_empty();
+            return Ok(Vec::from_iter(is_unused.then(|| labels.with(LABEL, "network"))));
         }
+        let mut projects = Vec::new();
+        for labels in names.iter().map(|name| Labels::default().with(PROJECT_LABEL, name)) {
+            if self.engine.containers(&labels).await?.iter().all(|container| self.owns(container)) {
+                projects.push(labels);
+            }
+        }
+        Ok(projects)
+    }
+
+    /// Empties the folders that containers filled, and removes the volumes that `up` created.
+    pub async fn delete_data(&self, workspace: &Workspace) -> Result<()> {
         if !self.folder.exists() {
             return Ok(());
         }
-        let used: Vec<_> =
-            BundleFolder::open(&self.folder)?.used_state_folders().map(|name| self.folder.join(name)).collect();
+        let mut folder = BundleFolder::open(&self.folder)?;
+        self.engine.remove_volumes(folder.volumes()).await?;
+        folder.set_volumes(BTreeSet::new())?;
+        let used: Vec<_> = folder.used_state_folders().map(|name| self.folder.join(name)).collect();
         remove_folders(&self.engine, &used, workspace).await?;
         used.iter().try_for_each(|folder| Entry::FOLDER.write(folder))
     }
 
     /// Container names, subnets and project names are all global to the engine.
-    async fn check_room(&self, build: &Build) -> Result<()> {
+    async fn check_room(&self, build: &Build, project: &String) -> Result<()> {
         let names: HashSet<_> = build
             .plan
             .services
@@ -123,7 +156,7 @@ impl InPlace {
             .filter_map(|service| service.definition.get("container_name")?.as_str())
             .collect();
         let in_the_way = self.engine.containers(&Labels::default()).await?.into_iter().find(|container| {
-            let is_same_project = container.labels.get(PROJECT_LABEL) == Some(&self.project);
+            let is_same_project = container.labels.get(PROJECT_LABEL) == Some(project);
             !self.owns(container) && (is_same_project || names.contains(container.name.as_str()))
         });
         if let Some(container) = in_the_way {
@@ -137,27 +170,31 @@ impl InPlace {
         }
         let Some(subnet) = build.plan.subnet else { return Ok(()) };
         let networks = self.engine.networks(&Labels::default()).await?;
-        match networks
-            .iter()
-            .find(|network| network.overlaps(&subnet) && network.project.as_ref() != Some(&self.project))
-        {
+        match networks.iter().find(|network| network.overlaps(&subnet) && network.project.as_ref() != Some(project)) {
             Some(network) => Err(Error::environment(format!("the network {} already uses {subnet}", network.name))
                 .help("stop what runs there, or give this topology another network.subnet")),
             None => Ok(()),
         }
     }
 
-    fn labels(&self) -> Labels {
-        Labels::default().with(PROJECT_LABEL, &self.project)
-    }
-
     fn owns(&self, container: &Container) -> bool {
         let folder = container.labels.get(FOLDER_LABEL).map(Path::new);
-        container.labels.get(PROJECT_LABEL) == Some(&self.project)
-            && folder.is_some_and(|folder| {
-                folder == self.folder || folder.canonicalize().is_ok_and(|real| real == self.folder)
-            })
+        folder
+            .is_some_and(|folder| folder == self.folder || folder.canonicalize().is_ok_and(|real| real == self.folder))
     }
+}
+
+/// A second compose file, which labels the containers without touching the user's own. The label
+/// changes with any shipped file, so that Compose recreates the containers that mount it.
+fn write_labels(build: &Build, folder: &Path) -> Result<PathBuf> {
+    let labels = json!({"labels": {LABEL: build.config_image.image.content_tag()}});
+    let services: Value = build.plan.services.iter().map(|service| (&service.name, labels.clone())).collect();
+    let mut file = json!({"services": services});
+    if let Some(version) = build.bundle.compose.get("version") {
+        file["version"] = version.clone();
+    }
+    let path = folder.join("labels.yml");
+    Entry::text(yaml::emit(&file)).write(&path).map(|()| path)
 }
 
 /// Removes folders even if containers filled them as root and the user is not root.

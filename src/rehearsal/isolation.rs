@@ -32,13 +32,14 @@ pub fn isolate(bundle: &Bundle, run: &str) -> Isolated {
     let mut uses_default_network = false;
 
     for (name, service) in entries_mut(&mut compose["services"]) {
-        // Empty folders become volumes: they start fresh, and leave no root-owned files behind.
+        // Empty folders and the host's scratch folders become volumes: they start fresh, and leave no root-owned files behind.
         let mut mounts = items(&service["volumes"]).to_vec();
         for entry in &mut mounts {
             let mount = Mount::parse(entry);
-            let Some(folder) = mount.bundle_path().filter(|path| state_folders.contains(path.as_str())) else {
-                continue;
-            };
+            let is_scratch =
+                |path: &String| ["/tmp/", "/var/tmp/"].iter().any(|start| format!("{path}/").starts_with(start));
+            let state_folder = mount.bundle_path().filter(|path| state_folders.contains(path.as_str()));
+            let Some(folder) = state_folder.or(mount.host_path.filter(is_scratch)) else { continue };
             let volume = format!("topo-{}", crate::image::Digest::of(&folder).short());
             *entry = json!({"type": "volume", "source": volume, "target": mount.target, "read_only": mount.read_only, "volume": {"nocopy": true}});
             volumes.push(volume);

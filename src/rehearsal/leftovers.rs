@@ -44,7 +44,7 @@ impl Claim {
             }
         }
         engine.remove_containers(&labels).await?;
-        engine.remove_volumes(&labels).await?;
+        engine.remove_volumes(&engine.volumes(&labels).await?).await?;
         fs::remove_file(&self.path).or_environment(shown(&self.path))
     }
 }

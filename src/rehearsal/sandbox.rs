@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -16,13 +16,15 @@ use super::leftovers::Claim;
 use super::startup::{self, NotReady, Project};
 use super::{in_place, logs, record};
 use crate::build::{Build, Workspace};
-use crate::engine::{Compose, Container, Engine, Labels, State};
+use crate::engine::{Container, Engine, Labels, State};
 use crate::error::{Context, Error, Result};
 use crate::files::{self, shown};
 use crate::progress::Progress;
 use crate::tree::{Access, Entry, Tree};
 use crate::yaml;
 
+/// In the run record, for as long as the run lasts.
+const WORK_FOLDER: &str = "sandbox";
 const SUBNET_ATTEMPTS: usize = 5;
 
 pub struct Sandbox {
@@ -37,14 +39,12 @@ pub struct Sandbox {
 impl Sandbox {
     /// Nothing exists in the engine until [`Sandbox::start`].
     pub async fn new(build: &Build, engine: Engine, workspace: &Workspace) -> Result<Self> {
-        let compose = Compose::find().await?;
+        Project::provide_images(&engine, build, workspace).await?;
         let short_name: String = build.plan.name.chars().take(24).collect();
         let name = format!("topo-{short_name}{:08x}", fastrand::u32(..));
-        let mut project = Project { engine, compose, name, file: PathBuf::new() };
-        project.provide_images(build, workspace).await?;
-
         let folder = record::create_folder(workspace.catalog.root(), &build.plan.name)?;
-        project.file = folder.join("sandbox/docker-compose.yml");
+        let project =
+            Project::new(engine, name, folder.join(WORK_FOLDER).join("docker-compose.yml"), &build.plan).await?;
         let claim = Claim::new(&project.name, &workspace.store)?;
         let isolated = isolation::isolate(&build.bundle, &project.name);
         Ok(Self { project, folder, isolated, subnet: build.plan.subnet, claim })
@@ -76,7 +76,7 @@ impl Sandbox {
     /// The first container that should be running and is not.
     pub async fn stopped_service(&self) -> Result<Option<NotReady>> {
         for container in self.project.containers().await? {
-            if let state @ (None | Some(State::Exited { .. })) = self.project.engine.state(&container).await? {
+            if let state @ (None | Some(State::Exited { .. })) = self.project.state(&container).await? {
                 return Ok(Some(NotReady {
                     reason: startup::failure(&container, state),
                     services: vec![container.service],
@@ -87,14 +87,14 @@ impl Sandbox {
     }
 
     async fn create(&self, progress: &dyn Progress) -> Result<()> {
-        self.isolated.files.write(self.work_folder())?;
+        self.isolated.files.write(&self.folder.join(WORK_FOLDER))?;
         for attempt in 1..=SUBNET_ATTEMPTS {
             let mut compose = self.isolated.compose.clone();
             if let Some((from, to)) = self.subnet_move().await? {
                 progress.note(&format!("{from} is in use, so this run takes {to}"));
                 isolation::move_subnet(&mut compose, from, to);
             }
-            files::write_atomically(&self.project.file, yaml::emit(&compose).as_bytes(), 0o644)?;
+            files::write_atomically(&self.project.files[0], yaml::emit(&compose).as_bytes(), 0o644)?;
             match self.project.compose(&["up", "--no-start", "--no-build"]).await {
                 // Another run took the subnet between our look and our request.
                 Err(error) if error.message.contains("overlap") && attempt < SUBNET_ATTEMPTS => {}
@@ -165,10 +165,6 @@ impl Sandbox {
     pub async fn remove(&self, workspace: &Workspace) -> Result<()> {
         let _step = workspace.progress.begin("Removing the topology", None);
         self.claim.remove(&self.project.engine).await?;
-        in_place::remove_folders(&self.project.engine, &[self.work_folder().to_owned()], workspace).await
-    }
-
-    fn work_folder(&self) -> &Path {
-        self.project.file.parent().unwrap_or(&self.folder)
+        in_place::remove_folders(&self.project.engine, &[self.folder.join(WORK_FOLDER)], workspace).await
     }
 }

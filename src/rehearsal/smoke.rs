@@ -74,7 +74,13 @@ pub async fn smoke(build: &Build, engine: Engine, limits: &Limits, workspace: &W
         Some(None) => {}
     }
     smoke.save(&sandbox.folder.join(record::RESULTS_FILE))?;
-    saved.and(removed).map(|()| smoke)
+    match saved.and(removed) {
+        Err(error) if smoke.verdict == Verdict::Valid => return Err(error),
+        // What went wrong in the run matters more.
+        Err(error) => workspace.progress.warn(&error.message),
+        Ok(()) => {}
+    }
+    Ok(smoke)
 }
 
 impl Smoke {

@@ -10,15 +10,19 @@ use crate::build::{Build, Workspace};
 use crate::engine::{Compose, Container, Engine, Labels, PROJECT_LABEL, State};
 use crate::error::{Error, Result};
 use crate::progress::Step;
+use crate::topology::Plan;
 
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A compose project, and the means to drive it.
 pub struct Project {
     pub engine: Engine,
-    pub compose: Compose,
+    compose: Compose,
     pub name: String,
-    pub file: PathBuf,
+    pub files: Vec<PathBuf>,
+    /// The services for which ending with code 0 is no failure.
+    may_exit: BTreeSet<String>,
 }
 
 /// Why a topology is not up, and whose logs will show more.
@@ -28,6 +32,20 @@ pub struct NotReady {
 }
 
 impl Project {
+    pub async fn new(engine: Engine, name: String, file: PathBuf, plan: &Plan) -> Result<Self> {
+        let may_exit =
+            plan.services.iter().filter(|service| service.may_exit).map(|service| service.name.clone()).collect();
+        Ok(Self { engine, compose: Compose::find().await?, name, files: vec![file], may_exit })
+    }
+
+    /// A container that finished its job counts as ready.
+    pub async fn state(&self, container: &Container) -> Result<Option<State>> {
+        Ok(match self.engine.state(container).await? {
+            Some(State::Exited { code: 0, .. }) if self.may_exit.contains(&container.service) => Some(State::Ready),
+            state => state,
+        })
+    }
+
     pub fn labels(&self) -> Labels {
         Labels::default().with(PROJECT_LABEL, &self.name)
     }
@@ -37,15 +55,15 @@ impl Project {
     }
 
     pub async fn compose(&self, arguments: &[&str]) -> Result<()> {
-        self.compose.run(&self.name, &self.file, arguments).await
+        self.compose.run(&self.name, &self.files, arguments).await
     }
 
     /// Compose would try to pull a missing image, and might get someone else's of that name.
-    pub async fn provide_images(&self, build: &Build, workspace: &Workspace) -> Result<()> {
-        workspace.load(build, &self.engine).await?;
+    pub async fn provide_images(engine: &Engine, build: &Build, workspace: &Workspace) -> Result<()> {
+        workspace.load(build, engine).await?;
         let mut missing = Vec::new();
         for image in build.bundle.images().map(|(_, image)| image).collect::<BTreeSet<_>>() {
-            if !self.engine.has_image(image).await? {
+            if !engine.has_image(image).await? {
                 missing.push(image);
             }
         }
@@ -62,11 +80,12 @@ impl Project {
         let started =
             tokio::time::timeout_at(deadline, self.compose(&["up", "--detach", "--no-build", "--remove-orphans"]))
                 .await;
+        let mut has_settled = false;
         loop {
             let mut waiting = Vec::new();
             let containers = self.containers().await?;
             for container in &containers {
-                match self.engine.state(container).await? {
+                match self.state(container).await? {
                     Some(State::Ready) => {}
                     Some(State::Starting(probe)) => waiting.push((container.service.clone(), probe)),
                     state => {
@@ -81,7 +100,12 @@ impl Project {
                 return Err(compose_error);
             }
             if waiting.is_empty() && started.is_ok() {
-                return Ok(None);
+                // Without a healthcheck a container is ready at once, even one that is about to fail.
+                if self.may_exit.is_empty() || std::mem::replace(&mut has_settled, true) {
+                    return Ok(None);
+                }
+                sleep(SETTLING_TIME).await;
+                continue;
             }
             step.set_status(&format!("waiting for {}", list(waiting.iter().map(|(name, _)| name))));
             if Instant::now() >= deadline {

@@ -11,7 +11,12 @@ use super::file::NetworkSpec;
 use crate::error::{Error, Result};
 use crate::yaml::Document;
 
-const DEFAULT_SUBNET: &str = "10.20.20.0/24";
+pub const DEFAULT_SUBNET: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 20, 20, 0), 24);
+
+/// Just past the middle, which for a /24 is Antithesis's own .130.
+pub fn default_boundary(subnet: Ipv4Net) -> Ipv4Addr {
+    (subnet.network().to_bits() + subnet.hostmask().to_bits() / 2 + 3).into()
+}
 
 pub struct Network {
     pub subnet: Ipv4Net,
@@ -28,7 +33,7 @@ pub struct Request<'a> {
 
 impl Network {
     pub fn new(spec: &NetworkSpec, document: &Document) -> Result<Self> {
-        let text = spec.subnet.as_deref().unwrap_or(DEFAULT_SUBNET);
+        let text = spec.subnet.clone().unwrap_or(DEFAULT_SUBNET.to_string());
         let bad_subnet = |why: &str| document.error(&["network", "subnet"], format_args!("`{text}` {why}"));
         let subnet: Ipv4Net = text.parse().map_err(|_| bad_subnet("is not an IPv4 subnet such as 10.20.20.0/24"))?;
         if subnet != subnet.trunc() {
@@ -38,7 +43,7 @@ impl Network {
             return Err(bad_subnet("must have a prefix from /8 to /29"));
         }
         let (first, last) = (subnet.network().to_bits(), subnet.broadcast().to_bits());
-        let fault_free_from = spec.fault_free_from.unwrap_or((first + (last - first) / 2 + 3).into());
+        let fault_free_from = spec.fault_free_from.unwrap_or(default_boundary(subnet));
         if !(first + 2..last).contains(&fault_free_from.to_bits()) {
             let message = format_args!("{fault_free_from} is not a usable address of {subnet}");
             let help = format!("choose one in {}", span(&(first + 2..=last - 1)));

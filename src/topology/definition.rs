@@ -67,7 +67,7 @@ pub struct Definition<'a> {
 }
 
 impl Definition<'_> {
-    pub fn to_compose(&self) -> Map<String, Value> {
+    pub fn to_compose(&self) -> Value {
         let Self { name, spec, init, .. } = *self;
         let logs = spec.logs.clone().unwrap_or_else(|| format!("/var/log/{}", init.group));
         let mut environment = Map::from_iter([("NO_COLOR".to_owned(), json!("1"))]);
@@ -88,25 +88,24 @@ impl Definition<'_> {
                 literal(&format!("./logs/{name}:{logs}")),
                 literal(&format!("./data/{name}:{}", spec.data.as_deref().unwrap_or("/data"))),
             ],
-            // Enough retries to outlast Antithesis's five minutes for setup.
-            "healthcheck": {"test": test, "interval": "2s", "timeout": "10s", "retries": 150},
+            // Enough retries to outlast the longest setup that Antithesis allows, 30 minutes.
+            "healthcheck": {"test": test, "interval": "2s", "timeout": "10s", "retries": 900},
             "networks": {NETWORK: {"ipv4_address": self.address}},
         });
         for other in self.depends_on {
             service["depends_on"][other] = json!({"condition": "service_healthy"});
         }
-        let mut service = service.as_object().cloned().unwrap_or_default();
         spec.compose.iter().for_each(|(key, value)| extend(&mut service, key, value.clone()));
         service
     }
 }
 
 /// Adds to a list or mapping that topo wrote, and otherwise sets the key.
-pub fn extend(service: &mut Map<String, Value>, key: &str, addition: Value) {
+pub fn extend(service: &mut Value, key: &str, addition: Value) {
     match (service.get_mut(key), addition) {
         (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
         (Some(Value::Object(map)), Value::Object(more)) => map.extend(more),
-        (_, value) => drop(service.insert(key.to_owned(), value)),
+        (_, value) => service[key] = value,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The format of `topology.yml`. The doc comments here are the editor schema's descriptions.
 
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -13,6 +14,7 @@ use crate::yaml::{Scalar, or_default};
 /// A cluster to test: a MongoDB deployment, a list of services, or both.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("patternProperties" = {"^x-": {}}))]
 pub struct TopologyFile {
     /// One line for `topo list`.
     pub description: Option<String>,
@@ -25,6 +27,12 @@ pub struct TopologyFile {
     pub network: Option<NetworkSpec>,
     /// Folders of test_composer/ to run in the workload.
     pub test_composer: Option<Vec<String>>,
+    /// Further files for the config image: the path there, then the path beside this file.
+    #[serde(deserialize_with = "or_default")]
+    pub files: IndexMap<String, PathBuf>,
+    /// Lint findings to accept, each as RULE or RULE:SERVICE.
+    #[serde(deserialize_with = "or_default")]
+    pub lint_ignore: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

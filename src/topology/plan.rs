@@ -8,7 +8,10 @@ use ipnet::Ipv4Net;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::compose::variables::Variables;
+use crate::compose::{self, HostPath};
 use crate::image::recipe::ImagePlan;
+use crate::lint::{Conventions, Ignored};
 use crate::tree::Tree;
 use crate::yaml::Document;
 
@@ -28,7 +31,14 @@ pub struct Plan {
     pub source: Document,
     /// The compose file's top-level keys, other than `services`.
     #[serde(skip)]
-    pub compose: Map<String, Value>,
+    pub compose: Value,
+    /// For a hand-written compose file, and only then.
+    #[serde(skip)]
+    pub variables: Option<Variables>,
+    #[serde(skip)]
+    pub conventions: Option<Conventions>,
+    #[serde(skip)]
+    pub lint_ignore: Ignored,
     /// The images that topo builds.
     #[serde(skip)]
     pub images: Vec<ImagePlan>,
@@ -52,9 +62,12 @@ pub struct Service {
     pub faults: bool,
     #[serde(skip)]
     pub init: Option<Init>,
-    /// The service as Compose is given it, before its image is tagged.
+    /// Whether ending with code 0 is no failure, as for a container that only initialises something.
     #[serde(skip)]
-    pub definition: Map<String, Value>,
+    pub may_exit: bool,
+    /// The service in Compose's syntax, with variables resolved, before its image is tagged.
+    #[serde(skip)]
+    pub definition: Value,
 }
 
 /// A service's init script, before rendering.
@@ -78,18 +91,39 @@ pub struct Template {
     pub text: String,
 }
 
+impl Service {
+    /// Its key in the source's `services:`.
+    pub fn group(&self) -> &str {
+        self.init.as_ref().map_or(&self.name, |init| &init.group)
+    }
+
+    pub fn is_workload(&self) -> bool {
+        self.group() == WORKLOAD
+    }
+}
+
 impl Plan {
+    pub(super) fn new(name: String, services: Vec<Service>, source: Document) -> Self {
+        let (subnet, compose, variables, conventions, lint_ignore, images, files, tests) = Default::default();
+        Self { name, subnet, services, source, compose, variables, conventions, lint_ignore, images, files, tests }
+    }
+
+    pub fn is_hand_written(&self) -> bool {
+        self.variables.is_some()
+    }
+
     pub fn service(&self, name: &str) -> Option<&Service> {
         self.services.iter().find(|service| service.name == name)
     }
 
-    pub fn builds_image(&self, name: &str) -> bool {
-        self.images.iter().any(|image| image.name == name)
+    pub fn builds_image(&self, reference: &str) -> bool {
+        self.images.iter().any(|image| image.reference == reference)
     }
 
-    /// The topology's name, unless a service image has it: their moving tags would collide.
-    pub fn config_image_name(&self) -> String {
-        let is_taken = self.services.iter().any(|service| service.image.split([':', '@']).next() == Some(&self.name));
-        if is_taken { format!("{}-config", self.name) } else { self.name.clone() }
+    pub fn host_paths(&self) -> Vec<HostPath> {
+        compose::host_paths(
+            self.services.iter().map(|service| (service.name.as_str(), &service.definition)),
+            &self.compose,
+        )
     }
 }

@@ -1,23 +1,24 @@
 //! From a topology file to a plan: services first, then the files and images that they need.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
-use serde_json::{Map, json};
+use serde_json::json;
 
 use super::addresses::Network;
-use super::definition::{self, NETWORK};
+use super::definition::NETWORK;
 use super::file::{ServiceSpec, TopologyFile};
-use super::plan::{Plan, TEST_FOLDER, WORKLOAD};
+use super::plan::{Plan, WORKLOAD};
 use super::services::Expander;
 use super::source::{Opened, PlanOptions};
-use crate::catalog::{Catalog, Shelf};
+use super::{shipping, test_templates};
+use crate::catalog::{Catalog, Folder, Shelf};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::image::recipe::ImagePlan;
+use crate::lint::Ignored;
 use crate::mongodb::{self, Cluster};
-use crate::tree::{Content, Entry, Links, Tree};
+use crate::tree::{Content, Entry, Tree};
 
 pub fn plan_topology(opened: Opened, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
     let document = &opened.document;
@@ -49,17 +50,14 @@ fn plan_services(
     let recipes =
         image_names.into_iter().filter_map(|name| Some(ImagePlan::read(name, catalog.find(Shelf::BaseImages, name)?)));
     let networks = json!({NETWORK: {"driver": "bridge", "ipam": {"config": [{"subnet": network.subnet}]}}});
+    let images = recipes.collect::<Result<_>>()?;
     let mut plan = Plan {
-        name: opened.name.clone(),
         subnet: Some(network.subnet),
-        images: recipes.collect::<Result<_>>()?,
-        services,
-        source: opened.document.clone(),
-        compose: Map::from_iter([("networks".to_owned(), networks)]),
-        files: Tree::default(),
-        tests: BTreeMap::new(),
+        images,
+        compose: json!({"networks": networks}),
+        lint_ignore: Ignored::read(&file.lint_ignore, &opened.document, &["lint_ignore"])?,
+        ..Plan::new(opened.name.clone(), services, opened.document.clone())
     };
-
     clear_entrypoints(&mut plan);
 
     let mut scripts = Tree::from_iter([("setup_complete.sh", Entry::script(catalog.template("setup_complete.sh")?))]);
@@ -68,27 +66,22 @@ fn plan_services(
         scripts.graft("", cluster.scripts(&catalog.template(mongodb::FORM_CLUSTER)?));
         cluster.choose_binaries(&mut plan, options)?;
         templates.get_or_insert_with(|| vec![mongodb::DEFAULT_TEST_TEMPLATE.to_owned()]);
-    } else if options.mongo_bin.is_some() || options.mongo_version.is_some() {
-        return Err(Error::input(format!(
-            "{} has no `mongodb:`, so the --mongo options do not apply",
-            plan.source.file
-        )));
+        plan.conventions = mongodb::conventions(&plan);
+    } else if let Some(flag) = options.mongodb_flag() {
+        return Err(Error::input(format!("{} has no `mongodb:`, so {flag} does not apply", plan.source.file)));
     }
     scripts.graft("", own_scripts(&opened, &plan)?);
     plan.files.graft("scripts", scripts);
-    add_folders(&mut plan, options)?;
-
-    plan.tests = if options.test_composer.is_empty() {
-        test_templates(&templates.unwrap_or_default(), catalog)
-            .map_err(|error| plan.source.locate(&["test_composer"], error))
-    } else {
-        test_templates(&options.test_composer, catalog)
-    }?;
-    place_tests(&mut plan)?;
-    if let Some(path) = &options.libvoidstar {
-        let library = Tree::read(path, "usr/lib/libvoidstar.so", Links::Follow)?;
-        plan.images.iter_mut().for_each(|image| image.additions.insert(0, library.clone()));
+    for service in &plan.services {
+        plan.files.insert(format!("data/{}", service.name), Entry::FOLDER);
+        plan.files.insert(format!("logs/{}", service.name), Entry::FOLDER);
     }
+    plan.files.insert("debug", Entry::FOLDER);
+
+    let folder = if let Folder::Disk(path) = &opened.folder { path } else { catalog.root() };
+    shipping::ship_host_paths(&mut plan, folder)?;
+    shipping::ship_extra_files(&mut plan, &file.files, &["files"], folder, options)?;
+    test_templates::add_templates(&mut plan, &templates.unwrap_or_default(), &["test_composer"], options, catalog)?;
     Ok(plan)
 }
 
@@ -98,14 +91,7 @@ fn merge_specs(
     opened: &Opened,
 ) -> Result<IndexMap<String, ServiceSpec>> {
     let mut specs = cluster.map(Cluster::services).unwrap_or_default();
-    // The cluster's workload retries until its own servers answer, so it waits only for the others.
-    let others = written.iter().filter(|(name, spec)| {
-        !specs.contains_key(*name)
-            && !spec.iter().flat_map(|spec| &spec.depends_on).flatten().any(|name| name == WORKLOAD)
-    });
-    let others: Vec<String> = others.map(|(name, _)| name.clone()).collect();
-    specs.entry(WORKLOAD.into()).and_modify(|workload| workload.depends_on = Some(others));
-
+    let of_cluster: HashSet<String> = specs.keys().cloned().collect();
     for (name, spec) in written {
         let spec = spec.unwrap_or_default();
         match (specs.get_mut(&name), spec.fixed_key()) {
@@ -120,7 +106,31 @@ fn merge_specs(
     if specs.is_empty() {
         return Err(opened.document.error(&["services"], "there are none"));
     }
+    let awaited = awaited_by_workload(&specs, &of_cluster);
+    specs.entry(WORKLOAD.into()).and_modify(|workload| _ = workload.depends_on.get_or_insert(awaited));
     Ok(specs)
+}
+
+/// Every service except the cluster's, which the workload must first form, and whatever needs
+/// those or the workload itself, directly or not.
+fn awaited_by_workload(specs: &IndexMap<String, ServiceSpec>, of_cluster: &HashSet<String>) -> Vec<String> {
+    let mut dependents: HashMap<&str, Vec<&str>> = HashMap::new();
+    for (group, spec) in specs {
+        for needed in spec.depends_on.iter().flatten() {
+            // `zk2` may be a service's whole name, or one of the group `zk`.
+            let owner =
+                (0..=needed.len()).rev().filter_map(|end| needed.get(..end)).find(|start| specs.contains_key(*start));
+            dependents.entry(owner.unwrap_or(needed)).or_default().push(group);
+        }
+    }
+    let mut pending: Vec<&str> = of_cluster.iter().map(String::as_str).chain([WORKLOAD]).collect();
+    let mut later = HashSet::new();
+    while let Some(group) = pending.pop() {
+        if later.insert(group) {
+            pending.extend(dependents.get(group).into_iter().flatten());
+        }
+    }
+    specs.keys().filter(|group| !later.contains(group.as_str())).cloned().collect()
 }
 
 /// The topology's `scripts/`, less the templates, whose results are shipped instead.
@@ -139,10 +149,17 @@ fn own_scripts(opened: &Opened, plan: &Plan) -> Result<Tree> {
             return Err(Error::input(format!("{label} has the name of an init script that topo writes"))
                 .help(format!("rename it, or use it with `script: {name}`")));
         }
-        if let Entry::File { content: Content::Disk { path, .. }, .. } = &entry
-            && (name.ends_with(".sh") || name.ends_with(".py"))
-        {
-            entry = Entry::script(files::read_text(path)?);
+        if let Entry::File { content: content @ Content::Disk { .. }, .. } = &mut entry {
+            match content {
+                Content::Disk { path, .. } if name.ends_with(".sh") || name.ends_with(".py") => {
+                    entry = Entry::script(files::read_text(path)?)
+                }
+                // In memory, a change to it changes the bundle's shape.
+                _ if content.size() <= files::MAX_TEXT_BYTES => {
+                    *content = Content::Memory(content.head(u64::MAX)?.into())
+                }
+                _ => {}
+            }
         }
         scripts.insert(name, entry);
     }
@@ -152,61 +169,10 @@ fn own_scripts(opened: &Opened, plan: &Plan) -> Result<Tree> {
 /// An entrypoint that came with someone else's image would swallow the command.
 fn clear_entrypoints(plan: &mut Plan) {
     for service in &mut plan.services {
-        if !plan.images.iter().any(|image| image.name == service.image && image.recipe.from.is_none()) {
-            service.definition.entry("entrypoint").or_insert(json!([]));
+        if !plan.images.iter().any(|image| image.reference == service.image && !image.has_base())
+            && service.definition["entrypoint"].is_null()
+        {
+            service.definition["entrypoint"] = json!([]);
         }
     }
-}
-
-fn add_folders(plan: &mut Plan, options: &PlanOptions) -> Result<()> {
-    for service in &plan.services {
-        plan.files.insert(format!("data/{}", service.name), Entry::FOLDER);
-        plan.files.insert(format!("logs/{}", service.name), Entry::FOLDER);
-    }
-    plan.files.insert("debug", Entry::FOLDER);
-    for path in &options.debug_symbols {
-        let name = if path.is_dir() { Path::new("") } else { Path::new(path.file_name().unwrap_or_default()) };
-        plan.files.graft("debug", Tree::read(path, &name.to_string_lossy(), Links::Follow)?);
-    }
-    Ok(())
-}
-
-fn test_templates(names: &[String], catalog: &Catalog) -> Result<BTreeMap<String, Tree>> {
-    names.iter().map(|name| Ok((name.clone(), catalog.require(Shelf::TestComposer, name)?.tree("")?))).collect()
-}
-
-/// Tests go into the workload's image. If topo does not build that image, or servers share it
-/// and would run the tests too, they are mounted instead.
-fn place_tests(plan: &mut Plan) -> Result<()> {
-    let mut tests = Tree::default();
-    plan.tests.iter().for_each(|(name, template)| tests.graft(name, template.clone()));
-    if tests.is_empty() {
-        return Ok(());
-    }
-    let (workloads, others): (Vec<_>, Vec<_>) =
-        plan.services.iter_mut().partition(|service| service.init.as_ref().is_some_and(|init| init.group == WORKLOAD));
-    let Some(workload) = workloads.first() else {
-        return Err(plan
-            .source
-            .error(&["test_composer"], "tests run in the service named `workload`, and there is none"));
-    };
-    let is_shared = others.iter().any(|other| other.image == workload.image);
-    match plan.images.iter_mut().find(|image| image.name == workload.image && !is_shared) {
-        Some(image) => {
-            let mut layer = Tree::default();
-            layer.graft(TEST_FOLDER, tests);
-            image.additions.push(layer);
-        }
-        None => {
-            plan.files.graft("test_composer", tests);
-            for workload in workloads {
-                definition::extend(
-                    &mut workload.definition,
-                    "volumes",
-                    json!([format!("./test_composer:/{TEST_FOLDER}")]),
-                );
-            }
-        }
-    }
-    Ok(())
 }

@@ -18,6 +18,18 @@ use crate::tree;
 
 pub const MAX_SERVICES: usize = 10_000;
 
+/// A name is a host name, with room for a number, and the name of a folder.
+pub fn check_name(name: &str, punctuation: &str) -> Result<()> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
+    if name.len() <= 58 && name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.chars().all(is_allowed)
+    {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "a service's name is a host name: up to 58 letters, digits and characters of `{punctuation}`"
+    )))
+}
+
 /// One container's worth of a `services:` entry.
 struct Instance<'a> {
     name: String,
@@ -93,13 +105,7 @@ impl Expander<'_> {
     }
 
     fn check(&self, group: &str, spec: &ServiceSpec) -> Result<()> {
-        let is_host_name = group.len() <= 58
-            && group.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && group.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        if !is_host_name {
-            let rule = "a service's name is a host name: up to 58 letters, digits, `-` and `_`";
-            return Err(self.opened.document.error(&["services", group], rule));
-        }
+        check_name(group, "-_").map_err(|error| self.opened.document.locate(&["services", group], error))?;
         let refuse = |key: &str, message: &str| Err(self.locate(group, key, Error::input(message)));
         for (key, path) in [("data", &spec.data), ("logs", &spec.logs)] {
             let is_folder = |path: &String| tree::normalise(path).is_some_and(|path| !path.is_empty());
@@ -149,22 +155,14 @@ impl Expander<'_> {
         }
     }
 
-    /// By default the workload waits for every service, and no other service waits.
     fn dependencies<'a>(
         &self,
         instance: &Instance,
         all: &'a [Instance],
         named: &HashMap<&str, Vec<&'a str>>,
     ) -> Result<Vec<&'a str>> {
-        let Some(names) = &instance.spec.depends_on else {
-            let waits_for_workload =
-                |other: &Instance| other.spec.depends_on.iter().flatten().any(|name| name == WORKLOAD);
-            let candidates = if instance.group == WORKLOAD { all } else { &[] };
-            let others = candidates.iter().filter(|other| other.group != WORKLOAD && !waits_for_workload(other));
-            return Ok(others.map(|other| other.name.as_str()).collect());
-        };
         let mut found = Vec::new();
-        for name in names {
+        for name in instance.spec.depends_on.iter().flatten() {
             let unknown = || {
                 Error::input(format!("there is no service `{name}`")).suggest(name, all.iter().map(|other| other.group))
             };
@@ -211,6 +209,7 @@ impl Expander<'_> {
             address: Some(address),
             port: spec.port,
             faults: instance.faults(),
+            may_exit: false,
             definition: definition.to_compose(),
             role: spec.role,
             replica_set: spec.replica_set,

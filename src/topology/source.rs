@@ -12,7 +12,8 @@ use crate::yaml::Document;
 
 pub const TOPOLOGY_FILE: &str = "topology.yml";
 /// What a folder may hold, in order of preference.
-const FILE_NAMES: [&str; 2] = [TOPOLOGY_FILE, "topology.yaml"];
+const FILE_NAMES: [&str; 6] =
+    [TOPOLOGY_FILE, "topology.yaml", "compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +33,16 @@ pub struct PlanOptions {
     pub libvoidstar: Option<PathBuf>,
     /// When not empty, replaces the topology's own list.
     pub test_composer: Vec<String>,
+    /// Each is `TARGET=SOURCE`.
+    pub add_file: Vec<String>,
+    pub lint_ignore: Vec<String>,
+}
+
+impl PlanOptions {
+    /// A flag that was given and that only a MongoDB topology can use.
+    pub fn mongodb_flag(&self) -> Option<&'static str> {
+        self.mongo_bin.as_ref().map(|_| "--mongo-bin").or(self.mongo_version.as_ref().map(|_| "--mongo-version"))
+    }
 }
 
 /// A source, found and parsed.
@@ -39,6 +50,15 @@ pub struct Opened {
     pub name: String,
     pub folder: Folder,
     pub document: Document,
+}
+
+impl Opened {
+    /// The file's name decides if it can, and otherwise its keys do.
+    pub fn is_compose(&self) -> bool {
+        let (_, file) = crate::tree::split(&self.document.file);
+        !file.starts_with("topology.")
+            && (file.contains("compose") || super::compose_file::looks_like_compose(&self.document.value))
+    }
 }
 
 impl Source {
@@ -56,7 +76,7 @@ impl Source {
         let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
         let entry = catalog.find(Shelf::Topologies, &folder_name).filter(|entry| *entry == Folder::Disk(folder.into()));
         Ok(match entry {
-            Some(entry) if file_in(&entry).is_ok_and(|file| path.ends_with(file)) => Self::Name(folder_name.into()),
+            Some(entry) if file_in(&entry).is_ok_and(|file| path.ends_with(&file)) => Self::Name(folder_name.into()),
             _ => Self::File(path.strip_prefix(catalog.root()).unwrap_or(&path).to_owned()),
         })
     }
@@ -67,9 +87,14 @@ impl Source {
             Self::Name(name) => image_name(name),
             Self::File(path) => {
                 let path = catalog.root().join(path);
-                let is_standard = FILE_NAMES.iter().any(|name| path.ends_with(name));
-                let telling_part = if is_standard { path.parent().and_then(Path::file_name) } else { path.file_stem() };
-                image_name(&telling_part.unwrap_or_default().to_string_lossy())
+                let [folder, stem] = [path.parent().and_then(Path::file_name), path.file_stem()]
+                    .map(|part| part.unwrap_or_default().to_string_lossy());
+                // In `etcd/docker-compose-3-node.yml`, what tells it apart is `etcd` and `-3-node`.
+                let rest = ["topology", "docker-compose", "compose"].iter().find_map(|usual| stem.strip_prefix(usual));
+                match rest.filter(|rest| !rest.starts_with(char::is_alphanumeric)) {
+                    Some(rest) => image_name(&format!("{folder}{rest}")),
+                    None => image_name(&stem),
+                }
             }
         }
     }
@@ -79,7 +104,7 @@ impl Source {
             Self::Name(name) => {
                 let folder = catalog.require(Shelf::Topologies, name)?;
                 let file = file_in(&folder)?;
-                (folder, file.to_owned())
+                (folder, file)
             }
             Self::File(path) => {
                 let path = catalog.root().join(path);
@@ -100,10 +125,23 @@ impl fmt::Display for Source {
     }
 }
 
-fn file_in(folder: &Folder) -> Result<&'static str> {
-    FILE_NAMES.into_iter().find(|name| folder.has(name)).ok_or_else(|| {
-        Error::input(format!("{} holds no {}", folder.label("").trim_end_matches('/'), FILE_NAMES.join(", ")))
-    })
+fn file_in(folder: &Folder) -> Result<String> {
+    if let Some(name) = FILE_NAMES.into_iter().find(|name| folder.has(name)) {
+        return Ok(name.to_owned());
+    }
+    let entries = if let Folder::Disk(path) = folder { path.read_dir().ok() } else { None };
+    let names = entries.into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let mut others: Vec<String> =
+        names.filter(|name| name.contains("compose") && (name.ends_with(".yml") || name.ends_with(".yaml"))).collect();
+    others.sort();
+    let label = folder.label("");
+    let label = label.trim_end_matches('/');
+    match &others[..] {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::input(format!("{label} holds no {TOPOLOGY_FILE} and no compose file"))),
+        _ => Err(Error::input(format!("{label} holds several compose files"))
+            .help(format!("name one of them: {}", others.join(", ")))),
+    }
 }
 
 /// The nearest thing to `text` that is safe as an image name, a compose project and a folder.

@@ -20,7 +20,7 @@ use crate::error::{Context, Error, Result};
 use crate::files;
 
 /// A parsed file that still knows where each value stood.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Document {
     pub file: String,
     pub text: String,
@@ -52,8 +52,10 @@ impl Document {
 
     pub fn typed_at<T: DeserializeOwned>(&self, keys: &[&str]) -> Result<T> {
         let empty = Value::Object(Map::new());
-        let value = keys.iter().fold(&self.value, |value, key| &value[key]);
-        serde_path_to_error::deserialize(if value.is_null() { &empty } else { value }).map_err(|error| {
+        let mut value = keys.iter().fold(&self.value, |value, key| &value[key]).clone();
+        // As in a compose file, `x-` keys are places to keep anchors.
+        value.as_object_mut().into_iter().for_each(|entries| entries.retain(|key, _| !key.starts_with("x-")));
+        serde_path_to_error::deserialize(if value.is_null() { empty } else { value }).map_err(|error| {
             let inner = error.path().iter().map(|segment| match segment {
                 serde_path_to_error::Segment::Seq { index } => index.to_string(),
                 other => other.to_string(),

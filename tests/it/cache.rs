@@ -93,7 +93,10 @@ fn digests_are_the_same_on_every_machine_and_core_count() {
     folder.write("payload", (0..1_000_000u64).map(|number| format!("{} ", number * number % 9973)).collect::<String>());
     for cores in ["taskset -c 0", ""] {
         let built = folder.json(&format!("topo clean >/dev/null; {cores} {BUILD}"));
-        assert_eq!(built["images"][0]["digest"], "GOLDEN");
+        assert_eq!(
+            built["images"][0]["digest"],
+            "sha256:5ce0a87aefdd5cfa0b6f98059ac314366b576521a6e8be1162820ea7661b37cc"
+        );
     }
 }
 

@@ -56,7 +56,7 @@ fn the_default_launch_names_what_was_pushed() {
 #[test]
 fn flags_win_over_the_settings_file_and_a_dropped_parameter_is_reported() {
     let setup = Setup::new();
-    let file = "launch:\n  launcher: mine\n  duration: 90s\n  source: file\n  recipients: [a@example.com, b@example.com]\n  params: {custom.x: 1.50}\n";
+    let file = "launch:\n  launcher: mine\n  duration: 90s\n  source: file\n  recipients: [a@example.com, b@example.com]\n  params: {custom.x: 1.50, antithesis.setup_timeout: 2}\n";
     setup.folder.write("topo.yml", file);
     setup.mock.tenant().dropped_parameter = Some("antithesis.fault_tolerance");
     let ran = setup.launch("--source flag --ephemeral false --fault-tolerance high_availability --setup-timeout 10m --description 'a \"b\"'");

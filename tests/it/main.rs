@@ -3,8 +3,11 @@
 mod bundle;
 mod cache;
 mod ci;
+mod compose;
+mod compose_images;
 mod images;
 mod launch;
+mod lint;
 mod mongodb;
 mod plan;
 mod pull;

@@ -142,3 +142,21 @@ fn doctor_reports_what_is_missing_and_completions_load() {
     folder.run("DOCKER_HOST=unix:///none topo doctor").exits(4).says("no Docker engine answers");
     assert!(folder.ok("source <(topo completions bash); complete -p topo").contains("_topo"));
 }
+
+#[test]
+fn the_workload_waits_for_nothing_that_waits_for_it() {
+    let service = |needs: &str| format!("{{image: x, command: [y], depends_on: [{needs}]}}");
+    let services = [("free", ""), ("app", "mongos"), ("proxy", "app"), ("late", "workload"), ("later", "late")];
+    let services: String = services.map(|(name, needs)| format!("  {name}: {}\n", service(needs))).concat();
+    let folder = Folder::new();
+    folder.write(
+        "t.yml",
+        format!("x-anchors:\nmongodb: {{shards: 1}}\nservices:\n  workload: {{command: [mine]}}\n{services}"),
+    );
+    folder.ok("topo build t.yml --config-only --no-load");
+    let compose: Value = serde_yaml::from_str(&folder.read("build/t/docker-compose.yml")).unwrap();
+    assert_eq!(compose["services"]["workload"]["depends_on"], json!({"free": {"condition": "service_healthy"}}));
+    assert!(
+        folder.read("build/t/scripts/workload_init.sh").contains("form_cluster.py\nmine\n/scripts/setup_complete.sh")
+    );
+}

@@ -41,6 +41,12 @@ fn tls_with_a_password_from_docker_a_helper_or_a_key_file() {
 
     folder.write("payload", "third").write("tenant.key.json", format!("\u{feff}{key}\r\n"));
     registry.assert_holds(&folder.json(&format!("{trusting} --key-file tenant.key.json")));
+
+    folder
+        .write("docker/config.json", "{}")
+        .write("topo.yml", format!("key_file: tenant.key.json\nregistry: {}", registry.host));
+    folder.ok(&trusting);
+    folder.write("topo.yml", "key_file: tenant.key.json\nregistry: 127.0.0.1:9").run(&trusting).exits(4).says("401");
 }
 
 #[test]

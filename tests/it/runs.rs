@@ -42,6 +42,9 @@ fn only_a_completed_run_whose_properties_all_pass_is_valid() {
         let findings = runs(&folder, &mock, "wait run-0 --poll-interval 100ms --json").exits(code).json();
         assert_eq!(column(&findings["properties"], "status"), properties);
     }
+    mock.tenant().failing_reads = 7;
+    runs(&folder, &mock, "wait run-0 --poll-interval 100ms").exits(0).says("warning");
+    folder.run(&format!("{} ANTITHESIS_API_KEY=wrong topo runs wait run-0", mock.variables())).exits(3);
     mock.tenant().statuses = ["in_progress"; 100].into();
     runs(&folder, &mock, "wait run-0 --poll-interval 100ms --wait-timeout 300ms")
         .exits(3)

@@ -1,0 +1,1 @@
+conda: [bash, coreutils, etcd]

@@ -1,0 +1,30 @@
+use serde_json::json;
+
+use super::Outcome;
+use super::terminal::{Terminal, plural};
+use super::topology_args::SourceArgs;
+use crate::error::{Kind, Result};
+use crate::lint::{self, Severity};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
+    let catalog = super::catalog()?;
+    let (source, options) = args.source.resolve(&catalog)?;
+    let plan = crate::build::plan(&source, &options, &catalog, &Settings::load(catalog.root())?)?;
+    let findings = lint::lint(&plan)?;
+    // A template that does not render would stop the build just as surely.
+    crate::bundle::Bundle::render(&plan, &Default::default())?;
+
+    let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+    terminal.result(&json!({"findings": findings}), || {
+        let listed: String = findings.iter().map(|finding| format!("{finding}\n\n")).collect();
+        format!("{listed}{}: {}, {}", plan.name, plural(errors, "error"), plural(findings.len() - errors, "warning"))
+    });
+    Ok((errors > 0).then_some(Kind::Failed))
+}

@@ -1,0 +1,157 @@
+//! The parts of Compose's syntax that have more than one form.
+
+pub mod variables;
+
+use serde_json::{Map, Value};
+
+use crate::tree;
+
+/// One entry of a service's `volumes`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    /// A path on the host. Named and anonymous volumes have none.
+    pub host_path: Option<String>,
+    pub target: String,
+    pub read_only: bool,
+}
+
+impl Mount {
+    pub fn parse(entry: &Value) -> Self {
+        let text = |value: &Value| text(value).unwrap_or_default();
+        let Some(short) = entry.is_string().then(|| text(entry)) else {
+            let host_path = (entry["type"] == "bind").then(|| text(&entry["source"]));
+            return Self { host_path, target: text(&entry["target"]), read_only: is_true(&entry["read_only"]) };
+        };
+        let mut parts = short.splitn(3, ':');
+        let (first, target, options) =
+            (parts.next().unwrap_or_default(), parts.next(), parts.next().unwrap_or_default());
+        Self {
+            host_path: (target.is_some() && first.starts_with(['.', '/', '~'])).then(|| first.to_owned()),
+            target: target.unwrap_or(first).to_owned(),
+            read_only: options.split(',').any(|option| option == "ro"),
+        }
+    }
+
+    /// The source as a path in the bundle, if it is one.
+    pub fn bundle_path(&self) -> Option<String> {
+        bundle_path(self.host_path.as_ref()?)
+    }
+}
+
+/// A path written in a compose file as a tree path, unless it leads out of the file's folder.
+pub fn bundle_path(path: &str) -> Option<String> {
+    if path.starts_with(['/', '~']) { None } else { tree::normalise(path) }
+}
+
+/// Reads `environment`, `labels`, `depends_on` or `networks` as a mapping, whichever form it has.
+/// In the list form, an entry is `KEY=VALUE` or a bare key.
+pub fn as_mapping(value: &Value) -> Map<String, Value> {
+    let entry = |item: &Value| {
+        let item = item.as_str()?;
+        Some(item.split_once('=').map_or((item.to_owned(), Value::Null), |(key, value)| (key.to_owned(), value.into())))
+    };
+    match value {
+        Value::Object(map) => map.clone(),
+        Value::Array(items) => items.iter().filter_map(entry).collect(),
+        _ => Map::new(),
+    }
+}
+
+/// Sets one entry of `owner[key]`, which becomes a mapping if it was a list.
+pub fn set_entry(owner: &mut Value, key: &str, name: &str, value: impl Into<Value>) {
+    let mut entries = as_mapping(&owner[key]);
+    entries.insert(name.to_owned(), value.into());
+    owner[key] = Value::Object(entries);
+}
+
+/// The entries of a mapping, or none if `value` is anything else.
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub fn entries_mut(value: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    value.as_object_mut().into_iter().flatten()
+}
+
+/// The items of a list. A single value counts as a list of one.
+pub fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        single => std::slice::from_ref(single),
+    }
+}
+
+/// A string of the compose file as the container or the engine will see it.
+pub fn text(value: &Value) -> Option<String> {
+    crate::yaml::scalar_text(value).map(|text| text.replace("$$", "$"))
+}
+
+/// A boolean, which is a string if a variable gave it.
+pub fn is_true(value: &Value) -> bool {
+    text(value).is_some_and(|text| ["true", "yes", "y", "on"].contains(&text.to_lowercase().as_str()))
+}
+
+/// A file or folder of the host that a compose file refers to.
+#[derive(Clone, Debug)]
+pub struct HostPath {
+    pub written: String,
+    pub kind: HostPathKind,
+    pub service: Option<String>,
+    /// The keys that lead to it.
+    pub place: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum HostPathKind {
+    Mount(Mount),
+    EnvFile {
+        is_required: bool,
+    },
+    /// The `file` of a top-level config or secret.
+    Config,
+}
+
+/// Every host path in `services`, and in the top-level keys `rest`.
+pub fn host_paths<'a>(services: impl Iterator<Item = (&'a str, &'a Value)>, rest: &Value) -> Vec<HostPath> {
+    let mut paths = Vec::new();
+    for (name, service) in services {
+        let mut add = |key: &str, index: usize, written: Option<String>, kind| {
+            let place = vec!["services".into(), name.into(), key.into(), index.to_string()];
+            paths.extend(written.map(|written| HostPath { written, kind, service: Some(name.into()), place }));
+        };
+        for (index, mount) in items(&service["volumes"]).iter().map(Mount::parse).enumerate() {
+            add("volumes", index, mount.host_path.clone(), HostPathKind::Mount(mount));
+        }
+        for key in ["env_file", "label_file"] {
+            for (index, file) in items(&service[key]).iter().enumerate() {
+                let is_required = file["required"].is_null() || is_true(&file["required"]);
+                add(key, index, text(file).or(text(&file["path"])), HostPathKind::EnvFile { is_required });
+            }
+        }
+    }
+    for key in ["configs", "secrets"] {
+        for (name, config) in entries(&rest[key]) {
+            let place = vec![key.into(), name.clone(), "file".into()];
+            paths.extend(text(&config["file"]).map(|written| HostPath {
+                written,
+                kind: HostPathKind::Config,
+                service: None,
+                place,
+            }));
+        }
+    }
+    paths
+}
+
+/// Each static address of a service, with its network.
+pub fn addresses(service: &Value) -> impl Iterator<Item = (&String, String)> {
+    entries(&service["networks"])
+        .filter_map(|(network, attachment)| Some((network, text(&attachment["ipv4_address"])?)))
+}
+
+/// The IPv4 subnets of a top-level network.
+pub fn subnets(network: &Value) -> impl Iterator<Item = ipnet::Ipv4Net> {
+    let pools = items(&network["ipam"]["config"]).iter();
+    pools.filter_map(|pool| Some(pool["subnet"].as_str()?.parse::<ipnet::Ipv4Net>().ok()?.trunc()))
+}

@@ -1,0 +1,61 @@
+//! Rules on networks and addresses.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use serde_json::Value;
+
+use super::Linter;
+use super::rules::*;
+use crate::compose::{self, as_mapping, entries, is_true, items};
+
+impl Linter<'_> {
+    pub(super) fn check_networks(&mut self) {
+        let compose = &self.plan.compose;
+        for kind in ["networks", "volumes", "configs", "secrets"] {
+            for (name, resource) in entries(&compose[kind]) {
+                if is_true(&resource["external"]) || resource["external"].is_object() {
+                    self.at_keys(EXTERNAL_RESOURCE, &[kind, name, "external"], format_args!("{name} is external"));
+                }
+                if is_true(&resource["internal"]) {
+                    self.at_keys(INTERNAL_NETWORK, &[kind, name, "internal"], format_args!("{name} is internal"));
+                }
+            }
+        }
+
+        let mut holders = HashMap::new();
+        for service in &self.plan.services {
+            let is_declared = |name: &str| name == "default" || compose["networks"].get(name).is_some();
+            for name in as_mapping(&service.definition["networks"]).keys().filter(|name| !is_declared(name)) {
+                self.at_service(
+                    UNKNOWN_NETWORK,
+                    service,
+                    &["networks", name],
+                    format_args!("there is no network {name}"),
+                );
+            }
+            for (network, address) in compose::addresses(&service.definition).filter(|(name, _)| is_declared(name)) {
+                let keys = ["networks", network, "ipv4_address"];
+                if let Some(problem) = address_problem(&address, &compose["networks"][network]) {
+                    self.at_service(BAD_ADDRESS, service, &keys, format_args!("{address} {problem}"));
+                } else if let Some(other) = holders.insert((network, address.clone()), &service.name) {
+                    self.at_service(ADDRESS_CLASH, service, &keys, format_args!("{other} also has {address}"));
+                }
+            }
+        }
+    }
+}
+
+fn address_problem(text: &str, network: &Value) -> Option<String> {
+    let Ok(address) = text.parse::<Ipv4Addr>() else { return Some("is not an IPv4 address".into()) };
+    let subnets: Vec<Ipv4Net> = compose::subnets(network).collect();
+    let Some(subnet) = subnets.iter().find(|subnet| subnet.contains(&address)) else {
+        return Some(
+            subnets.first().map_or("is on a network with no subnet".into(), |subnet| format!("is outside {subnet}")),
+        );
+    };
+    let gateway = items(&network["ipam"]["config"]).iter().find_map(|pool| pool["gateway"].as_str()?.parse().ok());
+    let reserved = [Some(subnet.network()), Some(subnet.broadcast()), gateway.or(subnet.hosts().next())];
+    reserved.contains(&Some(address)).then(|| format!("is reserved in {subnet}"))
+}
