@@ -25,6 +25,9 @@ functions:
         include_expansions_in_env:
           # What to build
           - topology
+          - suite
+          - resmoke_args
+          - mongo_repo
           - mongo_bin
           - debug_symbols
           - libvoidstar
@@ -87,6 +90,20 @@ tasks:
         vars:
           topology: sharded_cluster
           antithesis_test_composer_dir: basic_js_commands
+
+  # Run this after the task that compiles the server, and unpack its binaries into src/dist-test.
+  - <<: *antithesis_task_template
+    name: antithesis_concurrency_sharded_replication
+    tags: [antithesis_suite]
+    commands:
+      - command: git.get_project
+        params: { directory: src }
+      - func: "fetch topo"
+      - func: "antithesis image build and push"
+        vars:
+          suite: concurrency_sharded_replication
+          resmoke_args: --runAllFeatureFlagTests
+          mongo_bin: dist-test
 
 buildvariants:
   # On the master branch, this moves evergreen-latest-master each night.

@@ -24,7 +24,11 @@ else
   tag=${tag//[^A-Za-z0-9_.-]/-}
 fi
 
-build=("${topology:-sharded_cluster}")
+if [[ -n ${suite:-} ]]; then
+  build=(--suite "$suite" --mongo-repo "${mongo_repo:-.}" "--resmoke-args=${resmoke_args:-}")
+else
+  build=("${topology:-sharded_cluster}")
+fi
 [[ -z ${mongo_bin:-} ]] || build+=(--mongo-bin "$mongo_bin")
 [[ -z ${debug_symbols:-} ]] || build+=(--debug-symbols "$debug_symbols")
 [[ -z ${libvoidstar:-} ]] || build+=(--libvoidstar "$libvoidstar")

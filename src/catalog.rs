@@ -124,6 +124,8 @@ impl Catalog {
 pub enum Folder {
     Disk(PathBuf),
     BuiltIn(Shelf, &'static Dir<'static>),
+    /// For a source that has no files of its own beside it.
+    Nowhere,
 }
 
 impl Folder {
@@ -134,6 +136,7 @@ impl Folder {
     /// How messages name a file in this folder.
     pub fn label(&self, file: &str) -> String {
         match self {
+            Self::Nowhere => file.to_owned(),
             Self::Disk(path) => files::shown(&path.join(file)),
             Self::BuiltIn(shelf, dir) => {
                 format!("<built-in>/{}/{}", shelf.folder_name(), dir.path().join(file).display())
@@ -143,6 +146,7 @@ impl Folder {
 
     pub fn has(&self, file: &str) -> bool {
         match self {
+            Self::Nowhere => false,
             Self::Disk(path) => path.join(file).exists(),
             Self::BuiltIn(_, dir) => dir.contains(dir.path().join(file)),
         }
@@ -150,6 +154,7 @@ impl Folder {
 
     pub fn text(&self, file: &str) -> Result<String> {
         match self {
+            Self::Nowhere => Err(Error::input(format!("there is no {file}"))),
             Self::Disk(path) => files::read_text(&path.join(file)),
             Self::BuiltIn(_, dir) => dir
                 .get_file(dir.path().join(file))
@@ -167,6 +172,7 @@ impl Folder {
     /// backups that editors and interpreters leave. A missing subfolder is empty.
     pub fn tree(&self, subfolder: &str) -> Result<Tree> {
         match self {
+            Self::Nowhere => Ok(Tree::default()),
             Self::Disk(_) if !self.has(subfolder) => Ok(Tree::default()),
             Self::Disk(path) => Tree::read_filtered(&path.join(subfolder), "", Links::Follow, |path| !is_litter(path)),
             Self::BuiltIn(_, dir) => {

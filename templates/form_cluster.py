@@ -61,8 +61,12 @@ def concurrently(tasks: Iterable[Callable[[], None]]) -> None:
 
 @cache
 def connect(host: str) -> MongoClient[Document]:
+    login = CLUSTER["login"] or {}
     return MongoClient(
         host,
+        username=login.get("user"),
+        password=login.get("password"),
+        authSource=login.get("database", "admin"),
         directConnection=True,
         serverSelectionTimeoutMS=1000,
         connectTimeoutMS=2000,
@@ -89,11 +93,11 @@ def primary_of(config: Document) -> str:
     raise NotYetError("no member is primary")
 
 
-def initiate(config: Document) -> None:
+def initiate(config: Document, first_form: Document) -> None:
     """Asks every member first: a wiped first member must not start a second history."""
     formed = [host for host, hello in greet(config).items() if "setName" in hello]
     if not formed:
-        run(hosts_of(config)[0], {"replSetInitiate": config})
+        run(hosts_of(config)[0], {"replSetInitiate": first_form})
         return
     found = run(formed[0], {"replSetGetConfig": 1})["config"]
     if set(hosts_of(found)) != set(hosts_of(config)):
@@ -132,36 +136,86 @@ def write_to_majority(host: str) -> None:
         raise NotYetError(reply["writeConcernError"]["errmsg"])
 
 
-def check_members(config: Document) -> None:
+def check_members(config: Document, paused: list[str]) -> None:
     for host, hello in greet(config).items():
-        if not (hello["isWritablePrimary"] or hello["secondary"]):
+        if not (hello["isWritablePrimary"] or hello["secondary"] or host in paused):
             raise NotYetError(f"{host} is neither primary nor secondary")
 
 
 def add_shard(config: Document) -> None:
     router, name = CLUSTER["routers"][0], config["_id"]
-    if all(shard["_id"] != name for shard in run(router, {"listShards": 1})["shards"]):
+    shards = run(router, {"listShards": 1})["shards"]
+    if any(shard["host"].startswith(f"{name}/") for shard in shards):
+        return
+    for command in CLUSTER["before_shards"]:
+        run(router, command)
+    if config.get("configsvr"):
+        run(router, {"transitionFromDedicatedConfigServer": 1})
+    else:
         run(router, {"addShard": f"{name}/{hosts_of(config)[0]}", "name": name})
 
 
+def without_priority_ports(config: Document) -> Document:
+    """A shard takes them only once it has joined, and so has the cluster's feature version."""
+    members = [
+        {key: value for key, value in member.items() if key != "priorityPort"}
+        for member in config["members"]
+    ]
+    return config | {"members": members}
+
+
+def add_priority_ports(config: Document) -> None:
+    primary = primary_of(config)
+    current = run(primary, {"replSetGetConfig": 1})["config"]
+    if "priorityPort" not in current["members"][0]:
+        changes = {"members": config["members"], "version": current["version"] + 1}
+        run(primary, {"replSetReconfig": current | changes})
+
+
+def raise_feature_version(host: str) -> None:
+    """A set started with --shardsvr begins at the oldest, and no cluster will raise a lone one."""
+    if "--shardsvr" not in run(host, {"getCmdLineOpts": 1})["argv"]:
+        return
+    newest = ".".join(map(str, run(host, {"buildInfo": 1})["versionArray"][:2]))
+    reply = run(host, {"getParameter": 1, "featureCompatibilityVersion": 1})
+    if reply["featureCompatibilityVersion"]["version"] != newest:
+        run(host, {"setFeatureCompatibilityVersion": newest, "fromConfigServer": True})
+
+
 def form_set(replica_set: Document) -> None:
-    config = replica_set["config"]
+    config, is_shard = replica_set["config"], replica_set["is_shard"]
     name = config["_id"]
-    retry(f"{name} is initiated", lambda: initiate(config))
+    first_form = without_priority_ports(config) if is_shard else config
+    retry(f"{name} is initiated", lambda: initiate(config, first_form))
     retry(f"{name} has a primary", lambda: elect(config))
     retry(f"{name} takes a majority write", lambda: write_to_majority(primary_of(config)))
-    if replica_set["is_shard"]:
+    if is_shard:
         retry(f"{name} is a shard", lambda: add_shard(config))
-    retry(f"all members of {name} are up", lambda: check_members(config))
+    elif not CLUSTER["routers"]:
+        retry(f"{name} has its newest features", lambda: raise_feature_version(primary_of(config)))
+    retry(f"all members of {name} are up", lambda: check_members(config, replica_set["paused"]))
+    if first_form != config:
+        retry(f"{name} has its priority ports", lambda: add_priority_ports(config))
 
 
 def check_router(router: str) -> None:
     retry(f"{router} takes a majority write on every shard", lambda: write_to_majority(router))
 
 
+def entry_point() -> str:
+    host: str = CLUSTER["standalone"] or next(iter(CLUSTER["routers"]), "")
+    return host or primary_of(CLUSTER["sets"][0]["config"])
+
+
+def apply(command: Document) -> None:
+    retry(f"{next(iter(command))} succeeds", lambda: run(entry_point(), command))
+
+
 def main() -> None:
     concurrently(partial(form_set, replica_set) for replica_set in CLUSTER["sets"])
     concurrently(partial(check_router, router) for router in CLUSTER["routers"])
+    for command in [*CLUSTER["last_commands"], {"ping": 1}]:
+        apply(command)
 
 
 if __name__ == "__main__":

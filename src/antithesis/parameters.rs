@@ -103,7 +103,7 @@ impl LaunchSettings {
         let own_keys: Vec<String> = self.plain_parameters().into_keys().collect();
         let has_length = own_keys.iter().any(|key| is_length(key));
         let file_params =
-            file.params.into_iter().filter(|(key, _)| !(has_length && is_length(key)) && !own_keys.contains(key));
+            file.params.into_iter().filter(|(key, _)| !(own_keys.contains(key) || (has_length && is_length(key))));
         Self {
             launcher: self.launcher.or(file.launcher),
             duration: if has_length { self.duration } else { file.duration },

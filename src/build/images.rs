@@ -66,6 +66,7 @@ impl Workspace {
                 .extend(plan.images.iter().map(|image| (image.reference.clone(), format!("{}:{tag}", image.name))));
             return Ok(found);
         }
+        plan.images.iter().find_map(|image| image.refusal.clone()).map_or(Ok(()), Err)?;
         for image in &plan.images {
             let built = self
                 .planned_image(image)

@@ -61,6 +61,24 @@ impl Build {
     }
 }
 
+/// Which build a command was asked for.
+#[derive(Clone, Copy)]
+pub enum Wanted<'a> {
+    Latest,
+    Topology(&'a str),
+    Suite(&'a str),
+}
+
+impl Wanted<'_> {
+    pub fn source(self, catalog: &Catalog) -> Result<Option<Source>> {
+        match self {
+            Self::Latest => Ok(None),
+            Self::Topology(argument) => Source::resolve(argument, catalog).map(Some),
+            Self::Suite(argument) => Ok(Some(Source::Suite(argument.trim_start_matches("./").to_owned()))),
+        }
+    }
+}
+
 /// The working folder, with the settings and the cache that go with it.
 pub struct Workspace {
     pub catalog: Catalog,
@@ -77,38 +95,48 @@ impl Workspace {
         Ok(build)
     }
 
-    /// The record that `argument` means: by name, by bundle folder, by source, or the latest.
-    pub fn find_record(&self, argument: Option<&str>) -> Result<Option<Record>> {
+    /// The record that is meant: by name, by bundle folder, by source, or the latest.
+    pub fn find_record(&self, wanted: Wanted) -> Result<Option<Record>> {
         let root = self.catalog.root();
         let mut records = Record::all(root)?.into_iter();
-        let Some(argument) = argument else { return Ok(records.next()) };
-        let folder = root.join(argument).canonicalize().ok();
-        let source = Source::resolve(argument, &self.catalog).ok();
-        Ok(records.find(|record| {
-            record.name == argument
-                || Some(&record.source) == source.as_ref()
-                || (folder.is_some() && root.join(record.bundle_path()).canonicalize().ok() == folder)
-        }))
+        let source = wanted.source(&self.catalog).ok().flatten();
+        let has_source = |record: &Record| Some(&record.source) == source.as_ref();
+        Ok(match wanted {
+            Wanted::Latest => records.next(),
+            Wanted::Suite(name) => records.find(|record| {
+                has_source(record) || (matches!(record.source, Source::Suite(_)) && record.name == name)
+            }),
+            Wanted::Topology(argument) => {
+                let folder = root.join(argument).canonicalize().ok();
+                let has_folder =
+                    |record: &Record| folder.is_some() && root.join(record.bundle_path()).canonicalize().ok() == folder;
+                records.find(|record| record.name == argument || has_source(record) || has_folder(record))
+            }
+        })
+    }
+
+    async fn first_build(&self, wanted: Wanted<'_>) -> Result<Build> {
+        let source = wanted.source(&self.catalog)?.ok_or_else(nothing_built)?;
+        if let Wanted::Topology(path) = wanted
+            && self.catalog.root().join(path).join(LEDGER_FILE).exists()
+        {
+            return Err(Error::input(format!(
+                "{path} is a bundle, but not the latest build of any topology in this folder"
+            ))
+            .help(format!("build it again with --out {path}")));
+        }
+        let name = source.name(&self.catalog);
+        if let Some(other) = Record::all(self.catalog.root())?.into_iter().find(|record| record.name == name) {
+            return Err(Error::input(format!("building {source} would replace {}", other.describe()))
+                .help(format!("run `topo build {source}` if that is what you want")));
+        }
+        self.progress.note(&format!("{source} has not been built here, so it is built first"));
+        self.build(source, BuildOptions::default()).await
     }
 
     /// The recorded build, brought up to date with its recorded options, or else a first build.
-    pub async fn current_build(&self, argument: Option<&str>) -> Result<Build> {
-        let Some(recorded) = self.find_record(argument)? else {
-            let argument = argument.ok_or_else(nothing_built)?;
-            let source = Source::resolve(argument, &self.catalog)?;
-            if self.catalog.root().join(argument).join(LEDGER_FILE).exists() {
-                return Err(Error::input(format!(
-                    "{argument} is a bundle, but not the latest build of any topology in this folder"
-                ))
-                .help(format!("build it again with --out {argument}")));
-            }
-            if let Some(other) = self.find_record(Some(&source.name(&self.catalog)))? {
-                return Err(Error::input(format!("building {source} would replace {}", other.describe()))
-                    .help(format!("run `topo build {source}` if that is what you want")));
-            }
-            self.progress.note(&format!("{source} has not been built here, so it is built first"));
-            return self.build(source, BuildOptions::default()).await;
-        };
+    pub async fn current_build(&self, wanted: Wanted<'_>) -> Result<Build> {
+        let Some(recorded) = self.find_record(wanted)? else { return self.first_build(wanted).await };
         let within = |error: Error| error.within(format_args!("the recorded build of {}", recorded.name));
         let build = self
             .make(recorded.source.clone(), recorded.options.clone(), recorded.took_from_engine)

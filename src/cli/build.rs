@@ -16,8 +16,6 @@ use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    source: SourceArgs,
     /// Write the bundle here; the default is build/NAME
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -33,6 +31,8 @@ pub struct Args {
     /// The compose file's extension in the bundle; snouty needs yaml
     #[arg(long, value_name = "EXTENSION")]
     compose_extension: Option<ComposeExtension>,
+    #[command(flatten)]
+    source: SourceArgs,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Outcome;
 use super::terminal::{Terminal, plural};
-use super::topology_args::BuiltArgs;
+use super::topology_args::NameArgs;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::files::shown;
@@ -14,7 +14,7 @@ use crate::rehearsal::in_place::InPlace;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    built: BuiltArgs,
+    name: NameArgs,
     /// Also delete the data and logs, even those that only root could
     #[arg(long, short)]
     volumes: bool,
@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = super::workspace(terminal)?;
-    let folder = args.built.folder(&workspace)?;
+    let folder = args.name.folder(&workspace)?;
     let bundle = InPlace::new(Engine::connect().await?, &folder);
     let step = terminal.begin(&format!("Stopping {}", shown(&folder)), None);
     let removed = bundle.down().await?;

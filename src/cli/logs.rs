@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 
 use super::Outcome;
 use super::terminal::Terminal;
-use super::topology_args::BuiltArgs;
+use super::topology_args::NameArgs;
 use crate::engine::Engine;
 use crate::error::{Context, Error, Result};
 use crate::files::shown;
@@ -22,7 +22,7 @@ type Chunks<'a> = LocalBoxStream<'a, Result<Bytes>>;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    built: BuiltArgs,
+    name: NameArgs,
     /// Only these services
     services: Vec<String>,
     /// Only this many of the last lines of each log
@@ -34,7 +34,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let folder = args.built.folder(&super::workspace(terminal)?)?;
+    let folder = args.name.folder(&super::workspace(terminal)?)?;
     let engine = Engine::connect().await?;
     let containers = InPlace::new(engine.clone(), &folder).containers().await?;
 

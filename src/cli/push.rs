@@ -11,12 +11,14 @@ use super::Outcome;
 use super::build::{image_table, summary};
 use super::schedule::{self, Schedule};
 use super::terminal::{Terminal, plural};
-use crate::build::{Publication, Workspace};
+use super::topology_args::recorded_or_new;
+use crate::build::{Publication, Wanted, Workspace, nothing_built};
 use crate::error::{Error, Result};
 use crate::http::Http;
 use crate::image::{LayerSink, reference};
 use crate::progress::Progress;
 use crate::registry::{Pusher, Registry};
+use crate::topology::PlanOptions;
 
 /// More launches than this at once need confirming.
 const UNCONFIRMED_LAUNCHES: usize = 2;
@@ -26,6 +28,9 @@ pub struct Args {
     /// Names, topology files or bundle folders; the default is the latest build here
     #[arg(value_name = "TOPOLOGY")]
     topologies: Vec<String>,
+    /// A resmoke suite; may be repeated
+    #[arg(long, value_name = "FILE_OR_NAME")]
+    suite: Vec<String>,
     /// Where to push; write http:// before it to allow plain HTTP beyond loopback
     #[arg(long, value_name = "HOST/PATH")]
     registry: Option<String>,
@@ -43,6 +48,8 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten, next_help_heading = "Launching")]
     schedule: schedule::Args,
+    #[command(flatten)]
+    options: PlanOptions,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
@@ -58,7 +65,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let http = Arc::new(Http::new(settings.ca_file.as_deref())?);
     let is_confirmed = args.schedule.yes || args.dry_run;
     let mut schedule = Schedule::new(args.schedule, settings, &http, args.dry_run, terminal)?;
-    let topologies = distinct(&args.topologies, &workspace)?;
+    let topologies = distinct(&args.topologies, &args.suite, &workspace)?;
     if schedule.is_some() && topologies.len() > UNCONFIRMED_LAUNCHES && !is_confirmed {
         confirm(topologies.len(), terminal)?;
     }
@@ -73,7 +80,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     }
     let mut builds = Vec::new();
     for topology in topologies {
-        builds.push(workspace.current_build(topology).await?);
+        builds.push(recorded_or_new(topology, &args.options, &workspace).await?);
     }
     let publication = Publication::new(&builds, args.tag.as_deref())?;
     schedule.iter_mut().try_for_each(|schedule| schedule.prepare(&builds))?;
@@ -108,25 +115,27 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
 }
 
 /// Naming one build twice must not launch it twice.
-fn distinct<'a>(arguments: &'a [String], workspace: &Workspace) -> Result<Vec<Option<&'a str>>> {
+fn distinct<'a>(topologies: &'a [String], suites: &'a [String], workspace: &Workspace) -> Result<Vec<Wanted<'a>>> {
+    let named =
+        topologies.iter().map(|name| Wanted::Topology(name)).chain(suites.iter().map(|name| Wanted::Suite(name)));
     let mut by_name = indexmap::IndexMap::new();
-    for argument in arguments {
-        let source = match workspace.find_record(Some(argument))? {
+    for wanted in named {
+        let source = match workspace.find_record(wanted)? {
             Some(record) => record.source,
-            None => crate::topology::Source::resolve(argument, &workspace.catalog)?,
+            None => wanted.source(&workspace.catalog)?.ok_or_else(nothing_built)?,
         };
         let name = source.name(&workspace.catalog);
         if let Some((_, other)) =
-            by_name.insert(name.clone(), (argument.as_str(), source.clone())).filter(|(_, other)| *other != source)
+            by_name.insert(name.clone(), (wanted, source.clone())).filter(|(_, other)| *other != source)
         {
             return Err(Error::input(format!("{other} and {source} are both named {name}"))
                 .help("rename one, or push them separately"));
         }
     }
-    Ok(if arguments.is_empty() {
-        vec![None]
+    Ok(if by_name.is_empty() {
+        vec![Wanted::Latest]
     } else {
-        by_name.into_values().map(|(argument, _)| Some(argument)).collect()
+        by_name.into_values().map(|(wanted, _)| wanted).collect()
     })
 }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::terminal::{Terminal, plural, table};
-use super::topology_args::BuiltArgs;
+use super::topology_args::SourceArgs;
 use super::{Outcome, outcome_of};
 use crate::duration::Period;
 use crate::engine::Engine;
@@ -13,20 +13,20 @@ use crate::verdict::Verdict;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    built: BuiltArgs,
     /// How long to wait for setup_complete; the default is Antithesis's own limit
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     timeout: Period,
     /// How long each test command may take
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     command_timeout: Period,
+    #[command(flatten)]
+    source: SourceArgs,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
-    let build = args.built.build(&workspace).await?;
+    let build = args.source.build(&workspace).await?;
     let smoke =
         smoke::smoke(&build, engine, &Limits { setup: args.timeout.0, command: args.command_timeout.0 }, &workspace)
             .await?;

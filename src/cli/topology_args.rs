@@ -2,78 +2,74 @@
 
 use std::path::PathBuf;
 
-use crate::build::{Build, LEDGER_FILE, Workspace};
+use crate::build::{self, Build, BuildOptions, LEDGER_FILE, Wanted, Workspace};
 use crate::catalog::Catalog;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::topology::{PlanOptions, Source};
 
-/// A topology to read, and what to change in it.
+/// Which topology.
 #[derive(clap::Args)]
-pub struct SourceArgs {
+pub struct NameArgs {
     /// A name from `topo list`, a topology.yml, a compose file, or a folder that holds one
-    topology: String,
-    /// Use this conda-forge MongoDB release, such as 7.0, in place of the topology's
-    #[arg(long, value_name = "VERSION")]
-    mongo_version: Option<String>,
-    /// Take mongod, mongos and mongo from this folder, or from its bin/
-    #[arg(long, value_name = "DIR")]
-    mongo_bin: Option<PathBuf>,
-    /// Use this test template in place of the topology's; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    test_composer: Vec<String>,
-    /// Put this file, or this folder's content, in the config image's /debug; may be repeated
-    #[arg(long, value_name = "PATH")]
-    debug_symbols: Vec<PathBuf>,
-    /// Put this file in the service images as /usr/lib/libvoidstar.so
-    #[arg(long, value_name = "FILE")]
-    libvoidstar: Option<PathBuf>,
-    /// Put a file or folder in the config image at this path; may be repeated
-    #[arg(long, value_name = "TARGET=SOURCE")]
-    add_file: Vec<String>,
-    /// Accept a lint rule's findings, everywhere or for one service; may be repeated
-    #[arg(long, value_name = "RULE[:SERVICE]", value_delimiter = ',')]
-    lint_ignore: Vec<String>,
-}
-
-impl SourceArgs {
-    pub fn resolve(self, catalog: &Catalog) -> Result<(Source, PlanOptions)> {
-        let Self {
-            topology,
-            mongo_version,
-            mongo_bin,
-            test_composer,
-            debug_symbols,
-            libvoidstar,
-            add_file,
-            lint_ignore,
-        } = self;
-        let options =
-            PlanOptions { mongo_version, mongo_bin, debug_symbols, libvoidstar, test_composer, add_file, lint_ignore };
-        Ok((Source::resolve(&topology, catalog)?, options))
-    }
-}
-
-/// A build to use.
-#[derive(clap::Args)]
-pub struct BuiltArgs {
-    /// A name, a topology file or a bundle folder; the default is the latest build here
     topology: Option<String>,
+    /// A resmoke suite, in place of a topology; a name needs --mongo-repo
+    #[arg(long, value_name = "FILE_OR_NAME", conflicts_with = "topology")]
+    suite: Option<String>,
 }
 
-impl BuiltArgs {
-    pub async fn build(&self, workspace: &Workspace) -> Result<Build> {
-        workspace.current_build(self.topology.as_deref()).await
+impl NameArgs {
+    fn wanted(&self) -> Wanted<'_> {
+        let suite = self.suite.as_deref().map(Wanted::Suite);
+        suite.or(self.topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::Latest)
     }
 
     /// Where the bundle is, found without building or even reading the topology.
     pub fn folder(&self, workspace: &Workspace) -> Result<PathBuf> {
-        let catalog = &workspace.catalog;
-        let path = match (workspace.find_record(self.topology.as_deref())?, &self.topology) {
+        let (catalog, wanted) = (&workspace.catalog, self.wanted());
+        let path = match (workspace.find_record(wanted)?, wanted) {
             (Some(record), _) => record.bundle_path(),
-            (None, Some(argument)) if catalog.root().join(argument).join(LEDGER_FILE).exists() => argument.into(),
-            (None, Some(argument)) => PathBuf::from("build").join(Source::resolve(argument, catalog)?.name(catalog)),
-            (None, None) => return Err(crate::build::nothing_built()),
+            (None, Wanted::Topology(path)) if catalog.root().join(path).join(LEDGER_FILE).exists() => path.into(),
+            (None, _) => {
+                PathBuf::from("build").join(wanted.source(catalog)?.ok_or_else(build::nothing_built)?.name(catalog))
+            }
         };
         Ok(catalog.root().join(path))
     }
+}
+
+/// A topology, and what to change in it.
+#[derive(clap::Args)]
+pub struct SourceArgs {
+    #[command(flatten)]
+    name: NameArgs,
+    #[command(flatten)]
+    options: PlanOptions,
+}
+
+impl SourceArgs {
+    pub fn resolve(self, catalog: &Catalog) -> Result<(Source, PlanOptions)> {
+        let unnamed = || Error::input("name a topology, or give --suite").help("`topo list` shows the topologies");
+        Ok((self.name.wanted().source(catalog)?.ok_or_else(unnamed)?, self.options))
+    }
+
+    pub async fn build(&self, workspace: &Workspace) -> Result<Build> {
+        recorded_or_new(self.name.wanted(), &self.options, workspace).await
+    }
+}
+
+/// The recorded build, unless options were given: then a new one with exactly those.
+pub async fn recorded_or_new(wanted: Wanted<'_>, options: &PlanOptions, workspace: &Workspace) -> Result<Build> {
+    if *options == PlanOptions::default() {
+        return workspace.current_build(wanted).await;
+    }
+    let (source, earlier) = match workspace.find_record(wanted)? {
+        Some(record) => (record.source, record.options),
+        None => (wanted.source(&workspace.catalog)?.ok_or_else(build::nothing_built)?, BuildOptions::default()),
+    };
+    // Dropping the earlier build's options quietly could put stock binaries in place of someone's own.
+    if earlier.plan != PlanOptions::default() && earlier.plan != *options {
+        return Err(Error::input(format!("{source} was built with other options"))
+            .help("run `topo build` with all that you want, then this without any"));
+    }
+    workspace.build(source, BuildOptions { plan: options.clone(), ..earlier }).await
 }

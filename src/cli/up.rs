@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Outcome;
 use super::terminal::{Terminal, plural};
-use super::topology_args::BuiltArgs;
+use super::topology_args::SourceArgs;
 use crate::duration::Period;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -13,8 +13,6 @@ use crate::rehearsal::in_place::{InPlace, OldData};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    built: BuiltArgs,
     /// Delete the data and logs of earlier runs first
     #[arg(long)]
     fresh: bool,
@@ -24,12 +22,14 @@ pub struct Args {
     /// How long to wait; the default is Antithesis's own limit
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     timeout: Period,
+    #[command(flatten)]
+    source: SourceArgs,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
-    let build = args.built.build(&workspace).await?;
+    let build = args.source.build(&workspace).await?;
     let old_data = match args {
         Args { fresh: true, .. } => OldData::Delete,
         Args { keep_data: true, .. } => OldData::Keep,

@@ -8,6 +8,7 @@ use super::conda::{self, Conda};
 use super::index::{self, Index, Node};
 use super::layer::{self, Packed};
 use super::lock::Lock;
+use super::pip::{self, Python};
 use super::programs::PROGRAM_FOLDER;
 use super::recipe::{Environment, ImagePlan};
 use super::{Image, Layer, Store, base, system};
@@ -82,18 +83,26 @@ impl Assembler<'_> {
     }
 
     fn add_packages(&self, stack: &mut Stack, plan: &ImagePlan, environments: &[(String, Environment)]) -> Result<()> {
-        if environments.is_empty() {
+        let Self { store, progress, .. } = *self;
+        if environments.is_empty() && plan.recipe.pip.is_empty() {
             return Ok(());
         }
-        let mut conda = Conda { lock: Lock::open(plan, self.catalog)?, store: self.store, progress: self.progress };
+        let mut lock = Lock::open(plan, self.catalog)?;
         if stack.layers.is_empty() {
             self.add_files(stack, system::skeleton())?;
         }
-        if stack.index.find(system::LOADER).is_none() {
+        let mut conda = Conda { lock: &mut lock, store, progress };
+        if !environments.is_empty() && stack.index.find(system::LOADER).is_none() {
             self.push(stack, conda.glibc_layer()?);
         }
         for (name, environment) in environments {
             self.push(stack, conda.environment_layer(name, environment)?);
+        }
+        if !plan.recipe.pip.is_empty() {
+            let prefixes: Vec<String> = environments.iter().map(|(name, _)| conda::prefix(name)).collect();
+            let python =
+                Python::find(&stack.index, &prefixes).map_err(|error| plan.document.locate(&["pip"], error))?;
+            self.push(stack, pip::layer(&plan.recipe.pip, &python, &mut lock, store, progress)?);
         }
         Ok(())
     }

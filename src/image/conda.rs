@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobSet};
 use serde::Serialize;
 
 use super::layer::{self, Packed};
-use super::lock::{Lock, Pins};
+use super::lock::{Client, Lock, Pins};
 use super::micromamba::{self, GLIBC_VERSION};
 use super::recipe::Environment;
 use super::{Store, index};
@@ -26,7 +26,7 @@ const LEFT_OUT: &[&str] = &[
 ];
 
 pub struct Conda<'a> {
-    pub lock: Lock,
+    pub lock: &'a mut Lock,
     pub store: &'a Store,
     pub progress: &'a dyn Progress,
 }
@@ -73,23 +73,18 @@ impl Conda<'_> {
     ) -> Result<Packed> {
         let Self { store, progress, .. } = *self;
         let what = request.join(", ");
-        let pins: Pins = self.lock.pins(request, progress, || {
+        let pins: Pins = self.lock.pins(Client::Conda, request, progress, || {
             let _step = progress.begin(&format!("Solving {what}"), None);
             micromamba::solve(request, store)
         })?;
-        let key = ("conda", &pins, prefix, selection);
-        if let Some(packed) = store.recall::<Packed>(&key).filter(|packed| store.has_blob(&packed.layer.digest)) {
-            return Ok(packed);
-        }
-
-        let scratch = store.scratch_folder()?;
-        let installed = scratch.path().join("env");
-        let step = progress.begin(&format!("Installing {what}"), None);
-        micromamba::install(&pins, &installed, &format!("/{prefix}"), store)?;
-        drop(step);
-        let packed = layer::pack(&select(&installed)?, &what, store, progress)?;
-        store.remember(&key, &packed)?;
-        Ok(packed)
+        layer::remembered(&("conda", &pins, prefix, selection), store, || {
+            let scratch = store.scratch_folder()?;
+            let installed = scratch.path().join("env");
+            let step = progress.begin(&format!("Installing {what}"), None);
+            micromamba::install(&pins, &installed, &format!("/{prefix}"), store)?;
+            drop(step);
+            layer::pack(&select(&installed)?, &what, store, progress)
+        })
     }
 }
 

@@ -75,6 +75,15 @@ pub fn pack_cached(tree: &Tree, what: &str, store: &Store, progress: &dyn Progre
     Ok(packed)
 }
 
+/// The layer that `make` made for `key`, made again only if the store has lost it.
+pub fn remembered(key: &impl Serialize, store: &Store, make: impl FnOnce() -> Result<Packed>) -> Result<Packed> {
+    if let Some(packed) = store.recall::<Packed>(key).filter(|packed| store.has_blob(&packed.layer.digest)) {
+        return Ok(packed);
+    }
+    let packed = make()?;
+    store.remember(key, &packed).map(|()| packed)
+}
+
 pub fn pack(tree: &Tree, what: &str, store: &Store, progress: &dyn Progress) -> Result<Packed> {
     let progress = if tree.size() < ANNOUNCED_BYTES { &Silent } else { progress };
     let step = progress.begin(&format!("Packing {what}"), Some(tree.size()));

@@ -17,6 +17,13 @@ const LOCK_FILE: &str = "image.lock";
 const VERSION: u64 = 1;
 const HEADING: &str = "# Written by topo. Commit it; delete an entry to take newer packages.\n";
 
+/// Whose packages a request is for.
+#[derive(Clone, Copy)]
+pub enum Client {
+    Conda,
+    Pip,
+}
+
 /// Packages by name.
 pub type Pins = BTreeMap<String, Pin>;
 
@@ -79,6 +86,8 @@ struct LockFile {
     from: BTreeMap<String, Digest>,
     #[serde(deserialize_with = "yaml::or_default", skip_serializing_if = "Vec::is_empty")]
     conda: Vec<Solution>,
+    #[serde(deserialize_with = "yaml::or_default", skip_serializing_if = "Vec::is_empty")]
+    pip: Vec<Solution>,
 }
 
 impl LockFile {
@@ -91,8 +100,15 @@ impl LockFile {
         document.typed()
     }
 
-    fn find(&self, request: &[String]) -> Option<&Solution> {
-        self.conda.iter().find(|solution| solution.answers(request))
+    fn solutions(&mut self, client: Client) -> &mut Vec<Solution> {
+        match client {
+            Client::Conda => &mut self.conda,
+            Client::Pip => &mut self.pip,
+        }
+    }
+
+    fn find(&mut self, client: Client, request: &[String]) -> Option<&Solution> {
+        self.solutions(client).iter().find(|solution| solution.answers(request))
     }
 }
 
@@ -109,7 +125,7 @@ impl Lock {
     pub fn open(image: &ImagePlan, catalog: &Catalog) -> Result<Self> {
         let folder = match &image.folder {
             Folder::Disk(folder) => folder.clone(),
-            Folder::BuiltIn(..) => catalog.local_path(Shelf::BaseImages, &image.name),
+            _ => catalog.local_path(Shelf::BaseImages, &image.name),
         };
         Ok(Self {
             own: LockFile::read(&Folder::Disk(folder.clone()))?,
@@ -122,20 +138,21 @@ impl Lock {
     /// The packages locked for `request`. A new request is solved and recorded.
     pub fn pins(
         &mut self,
+        client: Client,
         request: &[String],
         progress: &dyn Progress,
         solve: impl FnOnce() -> Result<Pins>,
     ) -> Result<Pins> {
-        if let Some(solution) = self.own.find(request) {
+        if let Some(solution) = self.own.find(client, request) {
             return Ok(solution.packages.clone());
         }
-        let packages = match self.built_in.iter().find_map(|lock| lock.find(request)) {
+        let packages = match self.built_in.iter_mut().find_map(|lock| lock.find(client, request)) {
             Some(solution) if !self.copies_built_in => return Ok(solution.packages.clone()),
             Some(solution) => solution.packages.clone(),
             None => solve()?,
         };
-        self.own.conda.push(Solution { requested: request.to_vec(), packages: packages.clone() });
-        self.save(&request.join(", "), progress).map(|()| packages)
+        self.own.solutions(client).push(Solution { requested: request.to_vec(), packages: packages.clone() });
+        self.save(&describe(request), progress).map(|()| packages)
     }
 
     pub fn base(&self, reference: &str) -> Option<Digest> {
@@ -153,6 +170,13 @@ impl Lock {
         files::write_atomically(&path, text.as_bytes(), 0o644)?;
         progress.note(&format!("Locked {what} in {}", files::shown(&path)));
         Ok(())
+    }
+}
+
+fn describe(request: &[String]) -> String {
+    match request {
+        [first, second, rest @ ..] if rest.len() > 4 => format!("{first}, {second} and {} more", rest.len()),
+        _ => request.join(", "),
     }
 }
 

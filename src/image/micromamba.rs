@@ -19,6 +19,8 @@ const HOW_TO_INSTALL: &str = "install it with `brew install micromamba`, or as d
 /// The C library that images get, and that packages are solved for.
 pub const GLIBC_VERSION: &str = "2.34";
 
+const FOR_IMAGES: &str = "--platform=linux-64";
+
 #[derive(Deserialize)]
 struct Package {
     name: String,
@@ -40,7 +42,7 @@ pub fn version() -> Result<String> {
 
 pub fn solve(request: &[String], store: &Store) -> Result<Pins> {
     let scratch = store.scratch_folder()?;
-    let mut report = create(&scratch.path().join("env"), &["--dry-run"], request, store)?;
+    let mut report = create(&scratch.path().join("env"), &[FOR_IMAGES, "--dry-run"], request, store)?;
     let packages: Vec<Package> = serde_json::from_value(report["actions"]["LINK"].take())
         .or_environment("cannot understand micromamba's solution")?;
     Ok(packages.into_iter().map(Package::pinned).collect())
@@ -49,8 +51,15 @@ pub fn solve(request: &[String], store: &Store) -> Result<Pins> {
 /// Installs exactly `pins` in `folder`, with paths rewritten as if it were `prefix`.
 pub fn install(pins: &Pins, folder: &Path, prefix: &str, store: &Store) -> Result<()> {
     let specs: Vec<_> = pins.iter().map(|(name, pin)| format!("{name}=={}={}", pin.version, pin.build)).collect();
-    let flags =
-        ["--no-deps", "--no-pyc", "--skip-run-link-scripts", "--no-allow-softlinks", "--relocate-prefix", prefix];
+    let flags = [
+        FOR_IMAGES,
+        "--no-deps",
+        "--no-pyc",
+        "--skip-run-link-scripts",
+        "--no-allow-softlinks",
+        "--relocate-prefix",
+        prefix,
+    ];
     create(folder, &flags, &specs, store)?;
 
     for (name, pin) in pins {
@@ -69,27 +78,23 @@ pub fn install(pins: &Pins, folder: &Path, prefix: &str, store: &Store) -> Resul
     Ok(())
 }
 
+/// Installs tools that topo itself runs.
+pub fn install_for_host(specs: &[String], folder: &Path, store: &Store) -> Result<()> {
+    create(folder, &["--no-pyc"], specs, store).map(drop)
+}
+
 fn create(folder: &Path, flags: &[&str], specs: &[String], store: &Store) -> Result<Value> {
+    let as_an_image =
+        [("CONDA_OVERRIDE_GLIBC", GLIBC_VERSION), ("CONDA_OVERRIDE_ARCHSPEC", "x86_64"), ("CONDA_OVERRIDE_CUDA", "")];
     // Two of them unpacking one package into their shared cache can fail each other.
     let _alone = store.exclusive("micromamba")?;
     let output = run(Command::new("micromamba")
-        .args([
-            "create",
-            "--yes",
-            "--json",
-            "--platform",
-            "linux-64",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-        ])
+        .args(["create", "--yes", "--json", "--override-channels", "--channel", "conda-forge"])
         .arg("--prefix")
         .arg(folder)
         .args(flags)
         .args(specs)
-        .env("CONDA_OVERRIDE_GLIBC", GLIBC_VERSION)
-        .env("CONDA_OVERRIDE_ARCHSPEC", "x86_64")
-        .env("CONDA_OVERRIDE_CUDA", "")
+        .envs(as_an_image.into_iter().filter(|_| flags.contains(&FOR_IMAGES)))
         .env("MAMBA_ADD_PIP_AS_PYTHON_DEPENDENCY", "false"))?;
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     if output.status.success() {

@@ -15,6 +15,7 @@ mod linkage;
 pub mod lock;
 pub mod micromamba;
 pub mod oci;
+mod pip;
 mod programs;
 pub mod recipe;
 pub mod reference;

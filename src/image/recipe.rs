@@ -30,6 +30,9 @@ pub struct Recipe {
     #[serde(deserialize_with = "environments")]
     #[schemars(with = "ListOr<IndexMap<String, ListOr<Environment>>>", skip_serializing_if = "IndexMap::is_empty")]
     pub conda: IndexMap<String, Environment>,
+    /// Python packages, as linux/amd64 wheels, for the Python that the image has.
+    #[serde(deserialize_with = "or_default")]
+    pub pip: Vec<String>,
     /// Files and folders to copy in: the path in the image, then the path beside this file.
     #[serde(deserialize_with = "or_default")]
     pub files: IndexMap<String, PathBuf>,
@@ -62,6 +65,8 @@ pub struct ImagePlan {
     pub own_programs: Option<OwnPrograms>,
     /// Laid over the recipe, each as a layer of its own.
     pub additions: Vec<Tree>,
+    /// Why it can be planned but not built.
+    pub refusal: Option<Error>,
 }
 
 /// A folder whose programs replace the conda environments that list them.
@@ -92,7 +97,7 @@ impl ImagePlan {
     }
 
     fn empty(name: &str, folder: Folder) -> Self {
-        let (document, recipe, docker_build, own_programs, additions) = Default::default();
+        let (document, recipe, docker_build, own_programs, additions, refusal) = Default::default();
         Self {
             name: name.into(),
             reference: name.into(),
@@ -102,6 +107,7 @@ impl ImagePlan {
             docker_build,
             own_programs,
             additions,
+            refusal,
         }
     }
 
@@ -114,7 +120,7 @@ impl ImagePlan {
     pub fn recipe_files(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Tree>> {
         let read = |target: &str, source: &PathBuf| match &self.folder {
             Folder::Disk(folder) => read_copy(&folder.join(source), target),
-            Folder::BuiltIn(..) => Err(Error::input("a built-in recipe cannot copy files")),
+            _ => Err(Error::input("a built-in recipe cannot copy files")),
         };
         let files = self.recipe.files.iter().filter(|(target, _)| wanted(target));
         files
@@ -188,6 +194,11 @@ impl Recipe {
                     .error(place, format_args!("`{package}` is not a conda-forge package"))
                     .help("write NAME, NAME=VERSION or NAME>=VERSION; channels, files and URLs are not accepted"));
             }
+        }
+        if let Some(package) = self.pip.iter().find(|package| !is_package_spec(&package.replace(['[', ']'], ""))) {
+            return Err(document
+                .error(&["pip"], format_args!("`{package}` is not a Python package"))
+                .help("write NAME or NAME==VERSION"));
         }
         if let Some(path) = self.files.keys().find(|path| !path.starts_with('/') || tree::normalise(path).is_none()) {
             return Err(document.error(&["files", path], "a path in the image must be absolute and stay inside it"));

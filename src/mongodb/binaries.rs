@@ -26,6 +26,11 @@ impl Version {
         }
     }
 
+    /// A major version alone stands for its newest release.
+    pub fn is_before(&self, [major, minor]: [u32; 2]) -> bool {
+        (self.0[0], self.0.get(1).copied().unwrap_or(u32::MAX)) < (major, minor)
+    }
+
     fn package(&self) -> String {
         format!("mongodb={}", self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
     }

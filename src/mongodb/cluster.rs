@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::binaries::Version;
 use super::flags::Flags;
+use super::suite_files::{PRIVATE_FOLDER, SHIPPED_FOLDER};
 use crate::image::Reference;
 use crate::lint::Conventions;
 use crate::topology::file::ServiceSpec;
@@ -23,6 +24,7 @@ const LOG_FOLDER: &str = "/var/log/mongodb";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
+    Standalone,
     /// Of a replica set that is not part of a sharded cluster.
     Member,
     Shard,
@@ -33,7 +35,7 @@ pub enum Role {
 impl Role {
     fn label(self) -> &'static str {
         match self {
-            Self::Member => "mongod",
+            Self::Standalone | Self::Member => "mongod",
             Self::Shard => "shardsvr",
             Self::ConfigServer => "configsvr",
             Self::Router => "mongos",
@@ -48,6 +50,7 @@ pub struct Server {
     pub port: u16,
     pub replica_set: Option<String>,
     pub flags: Flags,
+    pub data_folder: &'static str,
 }
 
 impl Server {
@@ -56,11 +59,26 @@ impl Server {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct ReplicaSet {
     pub is_shard: bool,
     /// The argument of `replSetInitiate`.
     pub config: Value,
+    /// The members that connection strings name.
+    #[serde(skip)]
+    pub seeds: Vec<String>,
+    /// Members that are held in initial sync, and so never become secondaries.
+    pub paused: Vec<String>,
+}
+
+impl ReplicaSet {
+    fn name(&self) -> &str {
+        self.config["_id"].as_str().unwrap_or_default()
+    }
+
+    fn seed_list(&self) -> String {
+        format!("{}/{}", self.name(), self.seeds.join(","))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -70,32 +88,57 @@ pub struct Cluster {
     /// In the order that they get addresses.
     pub servers: Vec<Server>,
     pub sets: Vec<ReplicaSet>,
+    /// Admin commands to run before any shard is added, and once everything is up.
+    pub before_shards: Vec<Value>,
+    pub last_commands: Vec<Value>,
+    /// Whether drivers connect straight to a lone set's first member.
+    pub is_direct: bool,
+    /// The content of the servers' key file, which is also the password of their internal user.
+    pub key: Option<String>,
+    pub key_files: Tree,
+    pub has_resmoke: bool,
+    pub is_left_to_resmoke: bool,
 }
 
 impl Cluster {
     pub fn services(&self) -> IndexMap<String, ServiceSpec> {
-        let config_servers = self.seed_list(Role::ConfigServer);
-        let servers = self.servers.iter().map(|server| (server.name.clone(), server_spec(server, &config_servers)));
-        let workload = ServiceSpec {
-            vars: [("setup_script".to_owned(), format!("/scripts/{FORM_CLUSTER}").into())].into_iter().collect(),
+        let config_set = self.sets.iter().find(|set| set.config["configsvr"] == true);
+        let config_servers = config_set.map(ReplicaSet::seed_list).unwrap_or_default();
+        let servers =
+            self.servers.iter().map(|server| (server.name.clone(), self.server_spec(server, &config_servers)));
+        let mut workload = ServiceSpec {
             role: Some(WORKLOAD.into()),
             logs: Some("/var/log/resmoke".into()),
             ..ServiceSpec::default()
         };
+        if self.is_left_to_resmoke {
+            workload.depends_on = Some(self.servers.iter().map(|server| server.name.clone()).collect());
+        } else {
+            workload.vars.insert("setup_script".into(), format!("/scripts/{FORM_CLUSTER}").into());
+        }
         servers.chain([(WORKLOAD.to_owned(), workload)]).collect()
+    }
+
+    /// What a test command may say that it needs, and this cluster has not.
+    pub fn lacking(&self) -> Vec<&'static str> {
+        let features = [
+            ("replication", !self.sets.is_empty()),
+            ("sharding", !self.routers().is_empty()),
+            ("resmoke", self.has_resmoke),
+        ];
+        features.into_iter().filter_map(|(name, is_there)| (!is_there).then_some(name)).collect()
     }
 
     /// What the cluster adds to `/scripts`.
     pub fn scripts(&self, form_cluster: &str) -> Tree {
-        let routers = self.hosts(Role::Router);
-        let (for_shell, uri) = if routers.is_empty() {
-            let set = self.servers[0].replica_set.as_deref().unwrap_or_default();
-            (
-                self.seed_list(Role::Member),
-                format!("mongodb://{}/?replicaSet={set}", self.hosts(Role::Member).join(",")),
-            )
-        } else {
-            (routers.join(","), format!("mongodb://{}/", routers.join(",")))
+        let (routers, first) = (self.routers(), self.servers[0].host());
+        let (for_shell, uri) = match (&routers[..], self.sets.first()) {
+            ([], None) => (first.clone(), format!("mongodb://{first}/")),
+            ([], Some(set)) if self.is_direct => (set.seed_list(), format!("mongodb://{first}/?directConnection=true")),
+            ([], Some(set)) => {
+                (set.seed_list(), format!("mongodb://{}/?replicaSet={}", set.seeds.join(","), set.name()))
+            }
+            _ => (routers.join(","), format!("mongodb://{}/", routers.join(","))),
         };
         let print_connection_string = format!(
             "#!/bin/bash\n\
@@ -104,26 +147,65 @@ impl Cluster {
             shell::quote(&uri),
             shell::quote(&for_shell),
         );
-        let description = json!({"uri": uri, "routers": routers, "sets": self.sets});
-        Tree::from_iter([
+        let description = json!({
+            "uri": uri,
+            "address": for_shell,
+            "routers": routers,
+            "sets": self.sets,
+            "standalone": self.sets.is_empty().then_some(first),
+            "login": self.key.as_ref().map(|key| json!({"user": "__system", "password": key, "database": "local"})),
+            "before_shards": self.before_shards,
+            "last_commands": self.last_commands,
+        });
+        let mut scripts = Tree::from_iter([
             ("cluster.json", Entry::text(files::pretty_json(&description))),
             ("print_connection_string.sh", Entry::script(print_connection_string)),
             (FORM_CLUSTER, Entry::script(form_cluster.to_owned())),
-        ])
+        ]);
+        scripts.graft(SHIPPED_FOLDER, self.key_files.clone());
+        scripts
     }
 
-    fn with_role(&self, role: Role) -> impl Iterator<Item = &Server> {
-        self.servers.iter().filter(move |server| server.role == role)
+    fn routers(&self) -> Vec<String> {
+        self.servers.iter().filter(|server| server.role == Role::Router).map(Server::host).collect()
     }
 
-    fn hosts(&self, role: Role) -> Vec<String> {
-        self.with_role(role).map(Server::host).collect()
-    }
-
-    /// `SET/host:port,...` for a role that only one set has.
-    fn seed_list(&self, role: Role) -> String {
-        let set = self.with_role(role).find_map(|server| server.replica_set.as_deref());
-        set.map(|set| format!("{set}/")).unwrap_or_default() + &self.hosts(role).join(",")
+    fn server_spec(&self, server: &Server, config_servers: &str) -> ServiceSpec {
+        let log = format!("{LOG_FOLDER}/mongodb.log");
+        let mut flags = server
+            .flags
+            .clone()
+            .option("port", server.port)
+            .option("bind_ip", "0.0.0.0")
+            .option("logpath", log.as_str())
+            .option("logappend", true);
+        if let Some(set) = &server.replica_set {
+            flags = flags.option("replSet", set.as_str());
+        }
+        if matches!(server.role, Role::Shard | Role::ConfigServer) {
+            flags = flags.option(server.role.label(), true);
+        }
+        let (program, flags) = match server.role {
+            Role::Router => ("mongos", flags.option("configdb", config_servers)),
+            _ => ("mongod", flags.option("dbpath", server.data_folder)),
+        };
+        let keys = (!self.key_files.is_empty())
+            .then(|| json!({"from": format!("/scripts/{SHIPPED_FOLDER}"), "to": PRIVATE_FOLDER}));
+        // A router listens only once the config servers have been formed.
+        let is_waiting = server.role == Role::Router && self.is_left_to_resmoke;
+        ServiceSpec {
+            image: Some(SERVER_IMAGE.into()),
+            script: Some("mongo_init.sh".into()),
+            command: Some([program.to_owned()].into_iter().chain(flags.arguments()).map(Into::into).collect()),
+            port: Some(server.port),
+            healthcheck: is_waiting.then(|| vec!["true".into()]),
+            data: Some(server.data_folder.into()),
+            logs: Some(LOG_FOLDER.into()),
+            role: Some(server.role.label().into()),
+            replica_set: server.replica_set.clone(),
+            vars: [("log".to_owned(), log.into()), ("keys".to_owned(), keys.into())].into_iter().collect(),
+            ..ServiceSpec::default()
+        }
     }
 }
 
@@ -133,36 +215,4 @@ pub fn conventions(plan: &Plan) -> Option<Conventions> {
         |service: &&Service| service.image.parse::<Reference>().is_ok_and(|image| image.short_name() == SERVER_IMAGE);
     let servers: Vec<String> = plan.services.iter().filter(is_server).map(|service| service.name.clone()).collect();
     (!servers.is_empty()).then_some(Conventions { scripts_folder: "/scripts/", log_folder: LOG_FOLDER, servers })
-}
-
-fn server_spec(server: &Server, config_servers: &str) -> ServiceSpec {
-    let data = if server.role == Role::ConfigServer { "/data/configdb" } else { "/data/db" };
-    let log = format!("{LOG_FOLDER}/mongodb.log");
-    let mut placement = Flags::default()
-        .option("port", server.port)
-        .option("bind_ip", "0.0.0.0")
-        .option("logpath", log.as_str())
-        .option("logappend", true)
-        .option("shardsvr", server.role == Role::Shard)
-        .option("configsvr", server.role == Role::ConfigServer);
-    if let Some(set) = &server.replica_set {
-        placement = placement.option("replSet", set.as_str());
-    }
-    let (program, placement) = match server.role {
-        Role::Router => ("mongos", placement.option("configdb", config_servers)),
-        _ => ("mongod", placement.option("dbpath", data)),
-    };
-    let arguments = server.flags.clone().overlaid(&placement).arguments();
-    ServiceSpec {
-        image: Some(SERVER_IMAGE.into()),
-        script: Some("mongo_init.sh".into()),
-        command: Some([program.to_owned()].into_iter().chain(arguments).map(Into::into).collect()),
-        port: Some(server.port),
-        data: Some(data.into()),
-        logs: Some(LOG_FOLDER.into()),
-        role: Some(server.role.label().into()),
-        replica_set: server.replica_set.clone(),
-        vars: [("log".to_owned(), log.into())].into_iter().collect(),
-        ..ServiceSpec::default()
-    }
 }

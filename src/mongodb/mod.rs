@@ -1,12 +1,18 @@
 //! Everything that topo knows about MongoDB. It expands sets and shards into ordinary services,
-//! and does no I/O.
+//! and reads no file but those of a MongoDB checkout.
 
 mod binaries;
+pub mod checkout;
 mod cluster;
 mod flags;
 mod spec;
+pub mod suite;
+pub mod suite_files;
 
+pub use binaries::Version;
 pub use cluster::{Cluster, FORM_CLUSTER, conventions};
 pub use spec::MongoDb;
 
+/// For a suite, which names no version.
+pub const DEFAULT_VERSION: &str = "8.0.23";
 pub const DEFAULT_TEST_TEMPLATE: &str = "basic_js_commands";

@@ -112,7 +112,8 @@ impl MongoDb {
         if let Some(settings) = &self.settings {
             config["settings"] = json!(settings);
         }
-        cluster.sets.push(ReplicaSet { is_shard: role == Role::Shard, config });
+        let seeds = servers.iter().map(Server::host).collect();
+        cluster.sets.push(ReplicaSet { is_shard: role == Role::Shard, config, seeds, paused: Vec::new() });
         cluster.servers.extend(servers);
     }
 
@@ -124,12 +125,13 @@ impl MongoDb {
             .parameter("shutdownTimeoutMillisForSignaledShutdown", 100);
         let mongos = Flags::default().parameter("mongosShutdownTimeoutMillisForSignaledShutdown", 0);
         let (port, defaults, written) = match role {
-            Role::Member => (27017, mongod, [&self.mongod, &None]),
+            Role::Standalone | Role::Member => (27017, mongod, [&self.mongod, &None]),
             Role::Shard => (27018, mongod, [&self.mongod, &self.shardsvr]),
             Role::ConfigServer => (27019, mongod, [&self.mongod, &self.configsvr]),
             Role::Router => (27017, mongos, [&self.mongos, &None]),
         };
         let flags = written.into_iter().flatten().fold(defaults, Flags::overlaid);
-        Server { name, role, port, replica_set: replica_set.map(str::to_owned), flags }
+        let data_folder = if role == Role::ConfigServer { "/data/configdb" } else { "/data/db" };
+        Server { name, role, port, replica_set: replica_set.map(str::to_owned), flags, data_folder }
     }
 }

@@ -77,6 +77,7 @@ pub fn plan_compose(opened: Opened, options: &PlanOptions, catalog: &Catalog) ->
         &mut plan,
         &extension.test_composer,
         &[EXTENSION_KEY, "test_composer"],
+        &[],
         options,
         catalog,
     )?;

@@ -10,6 +10,7 @@ mod planner;
 mod services;
 mod shipping;
 mod source;
+mod suite;
 mod test_templates;
 
 pub use compose_file::{ENV_FILE, relocated_text};
@@ -18,13 +19,18 @@ pub use services::MAX_SERVICES;
 pub use source::{PlanOptions, Source, TOPOLOGY_FILE, image_name};
 
 use crate::catalog::Catalog;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::tree::{Links, Tree};
 
 pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
-    let opened = source.open(catalog)?;
-    let read = if opened.is_compose() { compose_file::plan_compose } else { planner::plan_topology };
-    let mut plan = read(opened, options, catalog)?;
+    let mut plan = match (source, options.suite_flag()) {
+        (Source::Suite(suite), _) => suite::plan_suite(source.name(catalog), suite, options, catalog)?,
+        (_, Some(flag)) => return Err(Error::input(format!("{flag} goes with --suite"))),
+        _ => match source.open(catalog)? {
+            opened if opened.is_compose() => compose_file::plan_compose(opened, options, catalog)?,
+            opened => planner::plan_topology(opened, options, catalog)?,
+        },
+    };
     plan.lint_ignore.add(&options.lint_ignore).map_err(|error| error.within("--lint-ignore"))?;
     if let Some(path) = &options.libvoidstar {
         let library = Tree::read(path, "usr/lib/libvoidstar.so", Links::Follow)?;

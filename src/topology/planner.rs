@@ -27,19 +27,24 @@ pub fn plan_topology(opened: Opened, options: &PlanOptions, catalog: &Catalog) -
             Error::input(format!("{} is empty", document.file)).help("`topo init NAME` writes one to start from")
         );
     }
+    if document.value.get("executor").is_some() {
+        return Err(Error::input(format!("{} is a resmoke suite", document.file)).help("name it with --suite"));
+    }
     let mut file: TopologyFile = document.typed()?;
     let cluster = if document.value.get("mongodb").is_some() || document.value.get("services").is_none() {
         Some(file.mongodb.take().unwrap_or_default().cluster(document)?)
     } else {
         None
     };
-    plan_services(opened, file, cluster, options, catalog)
+    plan_services(opened, file, cluster, Vec::new(), options, catalog)
 }
 
-fn plan_services(
+/// `own_images` take the place of the recipes of their names.
+pub fn plan_services(
     opened: Opened,
     file: TopologyFile,
     cluster: Option<Cluster>,
+    mut own_images: Vec<ImagePlan>,
     options: &PlanOptions,
     catalog: &Catalog,
 ) -> Result<Plan> {
@@ -47,8 +52,12 @@ fn plan_services(
     let network = Network::new(&file.network.unwrap_or_default(), &opened.document)?;
     let services = Expander { opened: &opened, catalog, network: &network }.expand(&specs)?;
     let image_names: IndexSet<&str> = services.iter().map(|service| service.image.as_str()).collect();
-    let recipes =
-        image_names.into_iter().filter_map(|name| Some(ImagePlan::read(name, catalog.find(Shelf::BaseImages, name)?)));
+    let recipes = image_names.into_iter().filter_map(|name| {
+        match own_images.extract_if(.., |image| image.reference == name).next() {
+            Some(image) => Some(Ok(image)),
+            None => Some(ImagePlan::read(name, catalog.find(Shelf::BaseImages, name)?)),
+        }
+    });
     let networks = json!({NETWORK: {"driver": "bridge", "ipam": {"config": [{"subnet": network.subnet}]}}});
     let images = recipes.collect::<Result<_>>()?;
     let mut plan = Plan {
@@ -61,11 +70,12 @@ fn plan_services(
     clear_entrypoints(&mut plan);
 
     let mut scripts = Tree::from_iter([("setup_complete.sh", Entry::script(catalog.template("setup_complete.sh")?))]);
-    let mut templates = file.test_composer;
+    let (mut templates, mut lacking) = (file.test_composer, Vec::new());
     if let Some(cluster) = &cluster {
         scripts.graft("", cluster.scripts(&catalog.template(mongodb::FORM_CLUSTER)?));
         cluster.choose_binaries(&mut plan, options)?;
         templates.get_or_insert_with(|| vec![mongodb::DEFAULT_TEST_TEMPLATE.to_owned()]);
+        lacking = cluster.lacking();
         plan.conventions = mongodb::conventions(&plan);
     } else if let Some(flag) = options.mongodb_flag() {
         return Err(Error::input(format!("{} has no `mongodb:`, so {flag} does not apply", plan.source.file)));
@@ -81,7 +91,14 @@ fn plan_services(
     let folder = if let Folder::Disk(path) = &opened.folder { path } else { catalog.root() };
     shipping::ship_host_paths(&mut plan, folder)?;
     shipping::ship_extra_files(&mut plan, &file.files, &["files"], folder, options)?;
-    test_templates::add_templates(&mut plan, &templates.unwrap_or_default(), &["test_composer"], options, catalog)?;
+    test_templates::add_templates(
+        &mut plan,
+        &templates.unwrap_or_default(),
+        &["test_composer"],
+        &lacking,
+        options,
+        catalog,
+    )?;
     Ok(plan)
 }
 

@@ -8,19 +8,29 @@ use super::definition;
 use super::plan::{Plan, TEST_FOLDER};
 use super::source::PlanOptions;
 use crate::catalog::{Catalog, Shelf};
-use crate::error::Result;
-use crate::tree::Tree;
+use crate::error::{Error, Result};
+use crate::tree::{Entry, Tree};
 
-/// `written` is the topology's own list, which stands at `place` in it.
+/// Near the top of a command, this names something without which it is left out.
+const NEEDS: &str = "# topo-needs:";
+
+/// `written` is the topology's own list, which stands at `place` in it. Commands that need anything
+/// in `lacking` are left out.
 pub fn add_templates(
     plan: &mut Plan,
     written: &[String],
     place: &[&str],
+    lacking: &[&str],
     options: &PlanOptions,
     catalog: &Catalog,
 ) -> Result<()> {
     let read = |names: &[String]| -> Result<BTreeMap<String, Tree>> {
-        names.iter().map(|name| Ok((name.clone(), catalog.require(Shelf::TestComposer, name)?.tree("")?))).collect()
+        names
+            .iter()
+            .map(|name| {
+                Ok((name.clone(), applicable(name, catalog.require(Shelf::TestComposer, name)?.tree("")?, lacking)?))
+            })
+            .collect()
     };
     plan.tests = match &options.test_composer[..] {
         [] => read(written).map_err(|error| plan.source.locate(place, error))?,
@@ -31,7 +41,7 @@ pub fn add_templates(
     }
     let mut tests = Tree::default();
     for (name, template) in &plan.tests {
-        tests.insert(name, crate::tree::Entry::FOLDER);
+        tests.insert(name, Entry::FOLDER);
         tests.graft(name, template.clone());
     }
 
@@ -59,4 +69,21 @@ pub fn add_templates(
         }
     }
     Ok(())
+}
+
+fn applicable(name: &str, template: Tree, lacking: &[&str]) -> Result<Tree> {
+    let (mut kept, mut unmet) = (Tree::default(), None);
+    for (path, entry) in template {
+        let head = if let Entry::File { content, .. } = &entry { content.head(512)? } else { Vec::new() };
+        let head = String::from_utf8_lossy(&head);
+        let mut needs = head.lines().filter_map(|line| line.strip_prefix(NEEDS)).flat_map(str::split_whitespace);
+        match needs.find(|need| lacking.contains(need)) {
+            Some(need) => unmet = Some(need.to_owned()),
+            None => kept.insert(path, entry),
+        }
+    }
+    match unmet.filter(|_| kept.iter().all(|(path, _)| path.starts_with("helper_"))) {
+        Some(need) => Err(Error::input(format!("every command of {name} needs {need}, which this topology lacks"))),
+        None => Ok(kept),
+    }
 }

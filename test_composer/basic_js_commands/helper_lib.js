@@ -56,6 +56,8 @@ function run(db, command) {
 function withConnection(address, step) {
   const connection = new Mongo(address);
   try {
+    const { user, password, database } = CLUSTER.login || {};
+    if (user) connection.getDB(database)._authOrThrow({ user, pwd: password, mechanism: "SCRAM-SHA-256" });
     return step(connection);
   } finally {
     connection.close();
@@ -64,7 +66,7 @@ function withConnection(address, step) {
 
 // Calls `step` with the test database, on a new connection for each attempt.
 function withDatabase(step) {
-  const address = () => (CLUSTER.routers.length ? pick(CLUSTER.routers) : CLUSTER.uri);
+  const address = () => (CLUSTER.routers.length ? pick(CLUSTER.routers) : CLUSTER.address);
   return retry(() => withConnection(address(), (connection) => step(connection.getDB("test"))));
 }
 
@@ -77,11 +79,11 @@ function withMember(host, step) {
 }
 
 function membersOf(replicaSet) {
-  return replicaSet.config.members.map((member) => member.host);
+  return replicaSet.config.members.map((member) => member.host).filter((host) => !replicaSet.paused.includes(host));
 }
 
 function randomMember() {
-  return pick(membersOf(pick(CLUSTER.sets)));
+  return CLUSTER.standalone || pick(membersOf(pick(CLUSTER.sets)));
 }
 
 function between(least, most) {

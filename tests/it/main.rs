@@ -18,4 +18,5 @@ mod running;
 mod runs;
 mod secrets;
 mod stored;
+mod suites;
 mod support;
