@@ -8,6 +8,7 @@ pub mod antithesis;
 pub mod build;
 pub mod bundle;
 pub mod catalog;
+pub mod check;
 pub mod cli;
 pub mod compose;
 pub mod duration;

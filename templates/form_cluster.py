@@ -60,7 +60,7 @@ def concurrently(tasks: Iterable[Callable[[], None]]) -> None:
 
 
 @cache
-def connect(host: str) -> MongoClient[Document]:
+def connect(host: str, patience_ms: int = 60_000) -> MongoClient[Document]:
     login = CLUSTER["login"] or {}
     return MongoClient(
         host,
@@ -70,7 +70,7 @@ def connect(host: str) -> MongoClient[Document]:
         directConnection=True,
         serverSelectionTimeoutMS=1000,
         connectTimeoutMS=2000,
-        socketTimeoutMS=60_000,
+        socketTimeoutMS=patience_ms,
     )
 
 

@@ -15,6 +15,14 @@ x-cluster: &cluster
   ETCD_LISTEN_PEER_URLS: http://0.0.0.0:2380
   ETCD_SNAPSHOT_COUNT: ${SNAPSHOT_COUNT:-100}
 
+# For `topo test`: who leads, and whether the cluster has recovered.
+x-topo:
+  probes:
+    service: client
+    roles: [/usr/local/bin/roles.sh]
+    role_names: [leader, follower]
+    recovered: [etcdctl, endpoint, health]
+
 services:
   etcd1:
     <<: *node

@@ -128,7 +128,7 @@ impl Workspace {
         Ok(())
     }
 
-    async fn planned_image(&self, plan: &ImagePlan) -> Result<Image> {
+    pub async fn planned_image(&self, plan: &ImagePlan) -> Result<Image> {
         let base = match (&plan.docker_build, plan.recipe.base()?) {
             (Some(build), _) => {
                 let engine = Engine::connect().await?;

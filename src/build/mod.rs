@@ -155,6 +155,23 @@ impl Workspace {
         Ok(build)
     }
 
+    /// `build` itself if it has these test templates, and otherwise a recorded build that has them too.
+    pub async fn with_templates(&self, build: Build, names: impl IntoIterator<Item = &String>) -> Result<Build> {
+        // A hand-written setup's templates are in its own images.
+        let lacking: Vec<&String> = names
+            .into_iter()
+            .filter(|name| !build.plan.tests.contains_key(*name) && !build.plan.is_hand_written())
+            .collect();
+        if lacking.is_empty() {
+            return Ok(build);
+        }
+        let Record { source, mut options, .. } = build.record;
+        options.plan.test_composer = build.plan.tests.keys().chain(lacking).cloned().collect();
+        self.progress
+            .note(&format!("Building {source} again, with the templates {}", options.plan.test_composer.join(", ")));
+        self.build(source, options).await
+    }
+
     /// Gives the engine whichever of the build's images it lacks.
     pub async fn load(&self, build: &Build, engine: &Engine) -> Result<()> {
         for named in build.images() {

@@ -12,11 +12,14 @@ mod list;
 mod logs;
 mod plan;
 mod push;
+mod replay;
+mod report;
 mod runs;
 mod schedule;
 mod schema;
 mod smoke;
 mod terminal;
+mod test;
 mod topology_args;
 mod up;
 
@@ -75,6 +78,12 @@ enum Command {
     Logs(logs::Args),
     /// Start in isolation, run every test command once without faults, and remove
     Smoke(smoke::Args),
+    /// Rehearse an Antithesis run: Test Composer under faults, in isolation
+    Test(Box<test::Args>),
+    /// Run a recorded or written schedule, or shrink a failing one
+    Replay(replay::Args),
+    /// Show a run's results again, and rewrite its HTML and JUnit reports
+    Report(report::Args),
     /// Upload builds to a registry, and launch them on Antithesis if asked
     Push(Box<push::Args>),
     /// Follow Antithesis runs
@@ -124,6 +133,9 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Command::Down(args) => down::run(args, terminal).await,
         Command::Logs(args) => logs::run(args, terminal).await,
         Command::Smoke(args) => smoke::run(args, terminal).await,
+        Command::Test(args) => test::run(*args, terminal).await,
+        Command::Replay(args) => replay::run(args, terminal).await,
+        Command::Report(args) => report::run(args, terminal),
         Command::Push(args) => push::run(*args, terminal).await,
         Command::Runs(args) => runs::run(args, terminal).await,
         Command::Ci => ci::run(terminal),

@@ -5,6 +5,7 @@ use super::terminal::Terminal;
 use crate::error::Result;
 use crate::files;
 use crate::image::recipe::Recipe;
+use crate::rehearsal::schedule::Schedule;
 use crate::settings::Settings;
 use crate::topology::file::TopologyFile;
 
@@ -22,12 +23,15 @@ enum Format {
     Image,
     /// topo.yml
     Settings,
+    /// schedule.yml
+    Schedule,
 }
 
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let schema = match args.format {
         Format::Topology => schema_for!(TopologyFile),
         Format::Image => schema_for!(Recipe),
+        Format::Schedule => schema_for!(Schedule),
         Format::Settings => schema_for!(Settings),
     };
     terminal.write(files::pretty_json(&schema).as_bytes());

@@ -52,9 +52,9 @@ impl Output {
         String::from_utf8_lossy(&self.stderr).into_owned()
     }
 
-    fn append(&mut self, chunk: &LogOutput) {
-        let kept = if matches!(chunk, LogOutput::StdErr { .. }) { &mut self.stderr } else { &mut self.stdout };
-        kept.extend_from_slice(chunk.as_ref());
+    fn append(&mut self, is_stderr: bool, chunk: &[u8]) {
+        let kept = if is_stderr { &mut self.stderr } else { &mut self.stdout };
+        kept.extend_from_slice(chunk);
         kept.drain(..kept.len().saturating_sub(KEPT_OUTPUT_BYTES));
     }
 }
@@ -99,13 +99,26 @@ impl Engine {
     pub async fn exec(
         &self,
         container: &Container,
-        command: &[&str],
+        command: &[String],
         env: &[String],
         output: &mut Output,
     ) -> Result<()> {
+        output.exit_code =
+            self.exec_streaming(container, command, env, |is_stderr, chunk| output.append(is_stderr, chunk)).await?;
+        Ok(())
+    }
+
+    /// Gives `read` each chunk of output, with whether it is from stderr, and returns the exit code.
+    pub async fn exec_streaming(
+        &self,
+        container: &Container,
+        command: &[String],
+        env: &[String],
+        mut read: impl FnMut(bool, &[u8]),
+    ) -> Result<Option<i64>> {
         let attempt = format!("cannot run a command in {}", container.service);
         let config = ExecConfig {
-            cmd: Some(command.iter().map(ToString::to_string).collect()),
+            cmd: Some(command.to_vec()),
             env: Some(env.to_vec()),
             attach_stdout: Some(true),
             attach_stderr: Some(true),
@@ -116,15 +129,14 @@ impl Engine {
             self.docker.start_exec(&id, None).await.or_environment(&attempt)?
         {
             while let Some(chunk) = chunks.try_next().await.or_environment(&attempt)? {
-                output.append(&chunk);
+                read(matches!(chunk, LogOutput::StdErr { .. }), chunk.as_ref());
             }
         }
         // The streams can close before the process ends.
         loop {
             let exec = self.docker.inspect_exec(&id).await.or_environment(&attempt)?;
             if exec.running != Some(true) {
-                output.exit_code = exec.exit_code;
-                return Ok(());
+                return Ok(exec.exit_code);
             }
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
@@ -138,7 +150,15 @@ impl Engine {
         follow: bool,
     ) -> impl Stream<Item = Result<bytes::Bytes>> {
         let tail = tail.map_or("all".to_owned(), |lines| lines.to_string());
-        let options = LogsOptions { stdout: true, stderr: true, follow, tail, ..Default::default() };
+        self.logs(container, LogsOptions { follow, tail, ..Default::default() })
+    }
+
+    pub fn whole_output(&self, container: &Container, timestamps: bool) -> impl Stream<Item = Result<bytes::Bytes>> {
+        self.logs(container, LogsOptions { timestamps, tail: "all".into(), ..Default::default() })
+    }
+
+    fn logs(&self, container: &Container, options: LogsOptions) -> impl Stream<Item = Result<bytes::Bytes>> {
+        let options = LogsOptions { stdout: true, stderr: true, ..options };
         let attempt = format!("cannot read the output of {}", container.service);
         self.docker
             .logs(&container.id, Some(options))

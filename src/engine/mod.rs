@@ -5,6 +5,7 @@
 mod builder;
 mod compose;
 mod containers;
+mod control;
 mod copy;
 mod images;
 mod resources;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use bollard::Docker;
 pub use compose::Compose;
 pub use containers::{Container, Output, State};
+pub use control::{HelperSpec, Mishap, Sharing};
 pub use copy::Found;
 pub use resources::{Labels, PROJECT_LABEL};
 

@@ -70,7 +70,7 @@ impl Engine {
         try_join_all(containers.iter().map(stop)).await.map(drop)
     }
 
-    pub(super) async fn remove_container(&self, id: &str) -> Result<()> {
+    pub async fn remove_container(&self, id: &str) -> Result<()> {
         let options = RemoveContainerOptions { force: true, v: true, link: false };
         match self.docker.remove_container(id, Some(options)).await {
             // Someone else is already removing it.

@@ -11,7 +11,7 @@ use super::lock::Lock;
 use super::pip::{self, Python};
 use super::programs::PROGRAM_FOLDER;
 use super::recipe::{Environment, ImagePlan};
-use super::{Image, Layer, Store, base, system};
+use super::{Image, Layer, Store, base, debian, system};
 use crate::catalog::Catalog;
 use crate::compose::as_mapping;
 use crate::error::{Error, Result};
@@ -84,12 +84,16 @@ impl Assembler<'_> {
 
     fn add_packages(&self, stack: &mut Stack, plan: &ImagePlan, environments: &[(String, Environment)]) -> Result<()> {
         let Self { store, progress, .. } = *self;
-        if environments.is_empty() && plan.recipe.pip.is_empty() {
+        if environments.is_empty() && plan.recipe.pip.is_empty() && plan.recipe.debian.is_empty() {
             return Ok(());
         }
         let mut lock = Lock::open(plan, self.catalog)?;
         if stack.layers.is_empty() {
-            self.add_files(stack, system::skeleton())?;
+            self.add_files(stack, system::skeleton(!plan.recipe.debian.is_empty()))?;
+        }
+        if !plan.recipe.debian.is_empty() {
+            let packed = debian::layer(&plan.recipe.debian, (&stack.layers, &stack.index), &mut lock, store, progress)?;
+            self.push(stack, packed);
         }
         let mut conda = Conda { lock: &mut lock, store, progress };
         if !environments.is_empty() && stack.index.find(system::LOADER).is_none() {

@@ -21,6 +21,7 @@ const HEADING: &str = "# Written by topo. Commit it; delete an entry to take new
 #[derive(Clone, Copy)]
 pub enum Client {
     Conda,
+    Debian,
     Pip,
 }
 
@@ -87,6 +88,8 @@ struct LockFile {
     #[serde(deserialize_with = "yaml::or_default", skip_serializing_if = "Vec::is_empty")]
     conda: Vec<Solution>,
     #[serde(deserialize_with = "yaml::or_default", skip_serializing_if = "Vec::is_empty")]
+    debian: Vec<Solution>,
+    #[serde(deserialize_with = "yaml::or_default", skip_serializing_if = "Vec::is_empty")]
     pip: Vec<Solution>,
 }
 
@@ -103,6 +106,7 @@ impl LockFile {
     fn solutions(&mut self, client: Client) -> &mut Vec<Solution> {
         match client {
             Client::Conda => &mut self.conda,
+            Client::Debian => &mut self.debian,
             Client::Pip => &mut self.pip,
         }
     }

@@ -4,6 +4,7 @@ pub mod archive;
 mod assemble;
 mod base;
 mod conda;
+pub mod debian;
 mod digest;
 pub mod dockerfile;
 mod elf;

@@ -30,6 +30,9 @@ pub struct Recipe {
     #[serde(deserialize_with = "environments")]
     #[schemars(with = "ListOr<IndexMap<String, ListOr<Environment>>>", skip_serializing_if = "IndexMap::is_empty")]
     pub conda: IndexMap<String, Environment>,
+    /// Debian packages of the host's release. They need an amd64 host with apt.
+    #[serde(deserialize_with = "or_default")]
+    pub debian: Vec<String>,
     /// Python packages, as linux/amd64 wheels, for the Python that the image has.
     #[serde(deserialize_with = "or_default")]
     pub pip: Vec<String>,
@@ -120,7 +123,11 @@ impl ImagePlan {
     pub fn recipe_files(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Tree>> {
         let read = |target: &str, source: &PathBuf| match &self.folder {
             Folder::Disk(folder) => read_copy(&folder.join(source), target),
-            _ => Err(Error::input("a built-in recipe cannot copy files")),
+            built_in => {
+                let mut tree = Tree::default();
+                tree.graft(target.trim_matches('/'), built_in.tree(&source.to_string_lossy())?);
+                Ok(tree)
+            }
         };
         let files = self.recipe.files.iter().filter(|(target, _)| wanted(target));
         files
@@ -194,6 +201,11 @@ impl Recipe {
                     .error(place, format_args!("`{package}` is not a conda-forge package"))
                     .help("write NAME, NAME=VERSION or NAME>=VERSION; channels, files and URLs are not accepted"));
             }
+        }
+        if let Some(package) = self.debian.iter().find(|package| !is_package_spec(&package.replace(':', ""))) {
+            return Err(document
+                .error(&["debian"], format_args!("`{package}` is not a Debian package"))
+                .help("write NAME or NAME=VERSION"));
         }
         if let Some(package) = self.pip.iter().find(|package| !is_package_spec(&package.replace(['[', ']'], ""))) {
             return Err(document

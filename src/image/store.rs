@@ -57,6 +57,11 @@ impl Store {
         Ok(file)
     }
 
+    /// For files that should last as long as the layers do.
+    pub fn disposable_folder(&self) -> PathBuf {
+        self.root.join(NOTES)
+    }
+
     pub fn scratch_file(&self) -> Result<NamedTempFile> {
         NamedTempFile::new_in(self.root.join(SCRATCH)).or_environment(self.unusable())
     }

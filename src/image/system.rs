@@ -19,15 +19,20 @@ const WELL_KNOWN_PROGRAMS: [(&str, &str); 4] =
     [("bin/bash", "bash"), ("bin/sh", "bash"), ("usr/bin/env", "env"), ("usr/bin/python3", "python3")];
 
 /// What packages assume is there, for an image that starts from scratch.
-pub fn skeleton() -> Tree {
-    Tree::from_iter([
+pub fn skeleton(is_debian: bool) -> Tree {
+    let mut tree = Tree::from_iter([
         ("etc/passwd", Entry::text("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")),
         ("etc/group", Entry::text("root:x:0:\nnobody:x:65534:\n")),
         ("etc/nsswitch.conf", Entry::text("passwd: files\ngroup: files\nhosts: files dns\n")),
         ("root", Entry::FOLDER),
         ("tmp", Entry::Folder(Access::SHARED)),
         ("var/tmp", Entry::Folder(Access::SHARED)),
-    ])
+    ]);
+    for name in ["bin", "lib", "lib64", "sbin"].into_iter().filter(|_| is_debian) {
+        tree.insert(name, Entry::Link(format!("usr/{name}")));
+        tree.insert(format!("usr/{name}"), Entry::FOLDER);
+    }
+    tree
 }
 
 /// Puts the programs and libraries of the conda `prefixes`, and the user's libraries, where a

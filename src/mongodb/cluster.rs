@@ -10,13 +10,15 @@ use super::suite_files::{PRIVATE_FOLDER, SHIPPED_FOLDER};
 use crate::image::Reference;
 use crate::lint::Conventions;
 use crate::topology::file::ServiceSpec;
-use crate::topology::{Plan, Service, WORKLOAD};
+use crate::topology::{Plan, Probes, Service, WORKLOAD};
 use crate::tree::{Entry, Tree};
 use crate::{files, shell};
 
 pub const SERVER_IMAGE: &str = "mongo-binaries";
-/// The program in `templates/` that the workload runs to form the cluster.
-pub const FORM_CLUSTER: &str = "form_cluster.py";
+const FORM_CLUSTER: &str = "form_cluster.py";
+const PROBE_CLUSTER: &str = "probe_cluster.py";
+/// The programs in `templates/` that the workload runs.
+pub const PROGRAMS: [&str; 2] = [FORM_CLUSTER, PROBE_CLUSTER];
 pub const MAX_MEMBERS: usize = 50;
 pub const MAX_VOTERS: usize = 7;
 
@@ -119,6 +121,19 @@ impl Cluster {
         servers.chain([(WORKLOAD.to_owned(), workload)]).collect()
     }
 
+    pub fn probes(&self) -> Probes {
+        let probe = |what: &str| Some(vec!["python3".into(), format!("/scripts/{PROBE_CLUSTER}").into(), what.into()]);
+        let fatal_lines =
+            Probes::default().fatal_lines().into_iter().chain([r#""s":"F""#]).map(str::to_owned).collect();
+        Probes {
+            service: None,
+            roles: probe("roles").filter(|_| !self.sets.is_empty()),
+            role_names: vec!["primary".into(), "secondary".into()],
+            recovered: probe("recovered"),
+            fatal_lines: Some(fatal_lines),
+        }
+    }
+
     /// What a test command may say that it needs, and this cluster has not.
     pub fn lacking(&self) -> Vec<&'static str> {
         let features = [
@@ -130,7 +145,7 @@ impl Cluster {
     }
 
     /// What the cluster adds to `/scripts`.
-    pub fn scripts(&self, form_cluster: &str) -> Tree {
+    pub fn scripts(&self) -> Tree {
         let (routers, first) = (self.routers(), self.servers[0].host());
         let (for_shell, uri) = match (&routers[..], self.sets.first()) {
             ([], None) => (first.clone(), format!("mongodb://{first}/")),
@@ -160,7 +175,6 @@ impl Cluster {
         let mut scripts = Tree::from_iter([
             ("cluster.json", Entry::text(files::pretty_json(&description))),
             ("print_connection_string.sh", Entry::script(print_connection_string)),
-            (FORM_CLUSTER, Entry::script(form_cluster.to_owned())),
         ]);
         scripts.graft(SHIPPED_FOLDER, self.key_files.clone());
         scripts

@@ -10,7 +10,7 @@ pub mod suite;
 pub mod suite_files;
 
 pub use binaries::Version;
-pub use cluster::{Cluster, FORM_CLUSTER, conventions};
+pub use cluster::{Cluster, PROGRAMS, conventions};
 pub use spec::MongoDb;
 
 /// For a suite, which names no version.

@@ -6,15 +6,53 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
-use crate::bundle::Bundle;
+use crate::build::Build;
 use crate::compose::{Mount, as_mapping, entries_mut, items, set_entry};
 use crate::tree::{Entry, Tree};
 
 /// On everything that a run creates, with the run's project name as its value.
 pub const RUN_LABEL: &str = "topo.run";
-/// One volume, mounted here in every container, with a folder for each service.
-pub const SDK_FOLDER: &str = "/topo-sdk";
-const SDK_VOLUME: &str = "topo-sdk";
+/// One volume, mounted in every container and every helper.
+pub const SHARED_VOLUME: &str = "topo-shared";
+pub const SHARED_FOLDER: &str = "/topo";
+/// Holds a folder of SDK output for each service.
+pub const SDK_FOLDER: &str = "/topo/sdk";
+/// The collector makes these, and the tools.
+pub const LEASED_FOLDER: &str = "/topo/open";
+pub const CLOCK_FOLDER: &str = "/topo/clock";
+pub const STOP_FOLDER: &str = "/topo/stop";
+const TOOLS_FOLDER: &str = "/topo/tools";
+
+/// What a run adds to its containers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Instruments {
+    None,
+    Collector,
+    /// A clock can be moved only in a program that was started with that in mind.
+    CollectorAndClocks,
+}
+
+impl Instruments {
+    fn variables(self, service: &str, gets_faults: bool) -> Vec<(&'static str, String)> {
+        let mut variables = vec![("ANTITHESIS_OUTPUT_DIR", format!("{SDK_FOLDER}/{service}"))];
+        if self == Self::None {
+            variables.push(("ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{SDK_FOLDER}/{service}/main.jsonl")));
+            return variables;
+        }
+        variables.push(("ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{LEASED_FOLDER}/{service}")));
+        variables.push(("ANTITHESIS_STOP_FAULTS", format!("{TOOLS_FOLDER}/stop_faults")));
+        if self == Self::CollectorAndClocks && gets_faults {
+            variables.extend([
+                ("LD_PRELOAD", format!("{TOOLS_FOLDER}/libfaketime.so")),
+                ("FAKETIME_TIMESTAMP_FILE", format!("{CLOCK_FOLDER}/{service}")),
+                ("FAKETIME_CACHE_DURATION", "1".into()),
+                ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+                ("NO_FAKE_STAT", "1".into()),
+            ]);
+        }
+        variables
+    }
+}
 
 pub struct Isolated {
     pub compose: Value,
@@ -24,10 +62,13 @@ pub struct Isolated {
     pub log_mounts: Vec<(String, String)>,
 }
 
-pub fn isolate(bundle: &Bundle, run: &str) -> Isolated {
+pub fn isolate(build: &Build, run: &str, instruments: Instruments) -> Isolated {
+    let bundle = &build.bundle;
+    let with_faults: HashSet<&String> =
+        build.plan.services.iter().filter(|service| service.faults).map(|service| &service.name).collect();
     let mut compose = bundle.compose.clone();
     let state_folders: HashSet<&str> = bundle.state_folders().collect();
-    let mut volumes = vec![SDK_VOLUME.to_owned()];
+    let mut volumes = vec![SHARED_VOLUME.to_owned()];
     let mut log_mounts = Vec::new();
     let mut uses_default_network = false;
 
@@ -45,10 +86,11 @@ pub fn isolate(bundle: &Bundle, run: &str) -> Isolated {
             volumes.push(volume);
             log_mounts.extend(folder.starts_with("logs/").then(|| (name.clone(), mount.target)));
         }
-        mounts.push(format!("{SDK_VOLUME}:{SDK_FOLDER}").into());
+        mounts.push(format!("{SHARED_VOLUME}:{SHARED_FOLDER}").into());
         service["volumes"] = mounts.into();
-        set_entry(service, "environment", "ANTITHESIS_OUTPUT_DIR", format!("{SDK_FOLDER}/{name}"));
-        set_entry(service, "environment", "ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{SDK_FOLDER}/{name}/main.jsonl"));
+        for (variable, value) in instruments.variables(name, with_faults.contains(name)) {
+            set_entry(service, "environment", variable, value);
+        }
         set_entry(service, "labels", RUN_LABEL, run);
         uses_default_network |= detach_from_host(name, service);
     }

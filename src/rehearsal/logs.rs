@@ -9,6 +9,8 @@ use futures_util::TryStreamExt;
 use crate::engine::{Container, Engine};
 use crate::error::Result;
 
+/// What the test commands of a service printed.
+pub const COMMANDS_LOG: &str = "commands.log";
 const LINES_IN_AN_ERROR: usize = 12;
 /// mongod's first lines run to several kilobytes.
 const LONGEST_LINE_IN_AN_ERROR: usize = 600;

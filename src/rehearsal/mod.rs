@@ -1,15 +1,25 @@
 //! Runs a build on this machine: in place, or in a sandbox of its own.
 
 pub mod composer;
+mod evidence;
+mod faults;
 pub mod in_place;
 mod isolation;
+pub mod journal;
 pub mod leftovers;
 pub mod logs;
-mod record;
+pub mod record;
+mod rehearse;
 mod sandbox;
+pub mod schedule;
 mod sdk;
 pub mod smoke;
+mod stage;
 mod startup;
+
+pub use record::{REPORT_FILE, RESULTS_FILE};
+pub use rehearse::{Rehearsal, Script};
+pub use stage::Limits;
 
 /// Ends when the user presses Ctrl-C or the process is asked to stop. Listening starts at once.
 fn interruption() -> impl Future<Output = ()> {

@@ -5,11 +5,42 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::journal::Results;
+use crate::catalog::Catalog;
+use crate::check::Property;
 use crate::error::{Context, Result};
-use crate::files::{self, shown};
+use crate::files::{self, Stored, shown};
+use crate::report::{html, junit};
 use crate::tree::Entry;
+use crate::verdict::Verdict;
 
 pub const RESULTS_FILE: &str = "results.json";
+pub const REPORT_FILE: &str = "report.html";
+const JUNIT_FILE: &str = "junit.xml";
+
+pub fn save(results: &Results, folder: &Path, catalog: &Catalog) -> Result<()> {
+    results.save(&folder.join(RESULTS_FILE))?;
+    write_reports(results, folder, catalog)
+}
+
+pub fn write_reports(results: &Results, folder: &Path, catalog: &Catalog) -> Result<()> {
+    let case = |property: &Property| {
+        let detail = property
+            .counterexample
+            .as_ref()
+            .map_or(property.summary.clone(), |first| format!("{}\n{}", first.detail, first.logs));
+        junit::Case { name: property.name.clone(), verdict: property.verdict(), detail }
+    };
+    let doubt = |doubt: &String| junit::Case {
+        name: "The run is conclusive".into(),
+        verdict: Verdict::Unknown,
+        detail: doubt.clone(),
+    };
+    let cases = results.properties.iter().map(case).chain(results.doubts.iter().map(doubt)).collect();
+    Entry::text(junit::render(&[junit::Suite { name: format!("topo.{}", results.topology), cases }]))
+        .write(&folder.join(JUNIT_FILE))?;
+    Entry::text(html::render(results, &catalog.template("report.html.tera")?)?).write(&folder.join(REPORT_FILE))
+}
 
 pub fn create_folder(working_folder: &Path, name: &str) -> Result<PathBuf> {
     let parent = working_folder.join("runs").join(name);

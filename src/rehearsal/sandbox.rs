@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -11,12 +11,13 @@ use ipnet::Ipv4Net;
 use tokio::time::{Instant, sleep};
 
 pub use super::isolation::SDK_FOLDER;
-use super::isolation::{self, Isolated};
+use super::isolation::{self, Instruments, Isolated, SHARED_FOLDER};
+use super::journal::CommandRun;
 use super::leftovers::Claim;
 use super::startup::{self, NotReady, Project};
-use super::{in_place, logs, record};
+use super::{in_place, logs};
 use crate::build::{Build, Workspace};
-use crate::engine::{Container, Engine, Labels, State};
+use crate::engine::{Container, Engine, Labels, Output, State};
 use crate::error::{Context, Error, Result};
 use crate::files::{self, shown};
 use crate::progress::Progress;
@@ -30,30 +31,44 @@ const SUBNET_ATTEMPTS: usize = 5;
 pub struct Sandbox {
     pub project: Project,
     /// The run record.
-    pub folder: PathBuf,
+    folder: PathBuf,
+    logs: PathBuf,
+    has_timestamps: bool,
     isolated: Isolated,
     subnet: Option<Ipv4Net>,
     claim: Claim,
 }
 
 impl Sandbox {
-    /// Nothing exists in the engine until [`Sandbox::start`].
-    pub async fn new(build: &Build, engine: Engine, workspace: &Workspace) -> Result<Self> {
+    /// Nothing exists in the engine until [`Sandbox::create`]. `folder` is the run record, and `logs` a folder in it.
+    pub async fn new(
+        build: &Build,
+        engine: Engine,
+        (folder, logs): (&Path, &Path),
+        instruments: Instruments,
+        workspace: &Workspace,
+    ) -> Result<Self> {
         Project::provide_images(&engine, build, workspace).await?;
         let short_name: String = build.plan.name.chars().take(24).collect();
         let name = format!("topo-{short_name}{:08x}", fastrand::u32(..));
-        let folder = record::create_folder(workspace.catalog.root(), &build.plan.name)?;
         let project =
             Project::new(engine, name, folder.join(WORK_FOLDER).join("docker-compose.yml"), &build.plan).await?;
         let claim = Claim::new(&project.name, &workspace.store)?;
-        let isolated = isolation::isolate(&build.bundle, &project.name);
-        Ok(Self { project, folder, isolated, subnet: build.plan.subnet, claim })
+        let isolated = isolation::isolate(build, &project.name, instruments);
+        Ok(Self {
+            project,
+            folder: folder.into(),
+            logs: logs.into(),
+            has_timestamps: instruments != Instruments::None,
+            isolated,
+            subnet: build.plan.subnet,
+            claim,
+        })
     }
 
     /// Starts everything, and waits for health and then for `setup_complete`.
     pub async fn start(&self, timeout: Duration, progress: &dyn Progress) -> Result<Option<NotReady>> {
         let step = progress.begin("Starting the topology", None);
-        self.create(progress).await?;
         let deadline = Instant::now() + timeout;
         if let Some(not_ready) = self.project.start(deadline, &*step).await? {
             return Ok(Some(not_ready));
@@ -86,7 +101,7 @@ impl Sandbox {
         Ok(None)
     }
 
-    async fn create(&self, progress: &dyn Progress) -> Result<()> {
+    pub async fn create(&self, progress: &dyn Progress) -> Result<()> {
         self.isolated.files.write(&self.folder.join(WORK_FOLDER))?;
         for attempt in 1..=SUBNET_ATTEMPTS {
             let mut compose = self.isolated.compose.clone();
@@ -106,10 +121,12 @@ impl Sandbox {
         }
         // Containers may run as any user, and SDKs do not create their output folder.
         let containers = self.project.containers().await?;
-        let folders: Tree =
-            containers.iter().map(|container| (&container.service, Entry::Folder(Access::SHARED))).collect();
+        let folders: Tree = containers
+            .iter()
+            .map(|container| (format!("sdk/{}", container.service), Entry::Folder(Access::SHARED)))
+            .collect();
         let any = containers.first().ok_or_else(|| Error::input("Compose created no container"))?;
-        self.project.engine.upload(&any.id, SDK_FOLDER, &folders).await
+        self.project.engine.upload(&any.id, SHARED_FOLDER, &folders).await
     }
 
     /// The plan's subnet and a free one of its size, if the first is taken.
@@ -136,15 +153,15 @@ impl Sandbox {
     pub async fn save_logs(&self) -> Result<()> {
         let engine = &self.project.engine;
         let save = async |container: &Container| {
-            let folder = self.folder.join("logs").join(&container.service);
+            let folder = self.logs.join(&container.service);
             files::create_folder(&folder)?;
             let path = folder.join("output.log");
             let mut file = File::create(&path).or_environment(shown(&path))?;
-            let mut chunks = std::pin::pin!(engine.output(container, None, false));
+            let mut chunks = std::pin::pin!(engine.whole_output(container, self.has_timestamps));
             while let Some(chunk) = chunks.try_next().await? {
                 file.write_all(&chunk).or_environment(shown(&path))?;
             }
-            for (_, mount) in self.isolated.log_mounts.iter().filter(|(service, _)| *service == container.service) {
+            for mount in self.log_folders(&container.service) {
                 engine.download(&container.id, mount, &folder).await?;
             }
             Ok::<_, Error>(())
@@ -152,13 +169,35 @@ impl Sandbox {
         try_join_all(self.project.containers().await?.iter().map(save)).await.map(drop)
     }
 
+    /// Where a service's container has its log files.
+    pub fn log_folders(&self, service: &str) -> impl Iterator<Item = &str> {
+        self.isolated.log_mounts.iter().filter(move |(owner, _)| owner == service).map(|(_, folder)| folder.as_str())
+    }
+
+    /// Adds what a test command printed to its service's logs.
+    pub fn log_command(&self, run: &CommandRun, output: &Output) -> Result<()> {
+        let folder = self.logs.join(&run.service);
+        files::create_folder(&folder)?;
+        let (path, now) =
+            (folder.join(logs::COMMANDS_LOG), humantime::format_rfc3339_millis(std::time::SystemTime::now()));
+        let printed: String = (output.stdout() + &output.stderr())
+            .lines()
+            .filter(|line| !line.is_empty())
+            .map(|line| format!("  {line}\n"))
+            .collect();
+        let entry = format!("{now} {} after {:.1} s: {:?}\n{printed}", run.name, run.end - run.start, run.outcome);
+        File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .and_then(|mut file| file.write_all(entry.as_bytes()))
+            .or_environment(shown(&path))
+    }
+
     /// The reason, followed by the last lines of the logs that [`Sandbox::save_logs`] saved.
     pub fn explain(&self, not_ready: NotReady) -> String {
-        let tails = not_ready
-            .services
-            .iter()
-            .take(3)
-            .map(|name| logs::last_lines_of_files(name, &self.folder.join("logs").join(name)));
+        let tails =
+            not_ready.services.iter().take(3).map(|name| logs::last_lines_of_files(name, &self.logs.join(name)));
         not_ready.reason.clone() + &tails.collect::<String>()
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
 use super::composer::{self, TestCommand};
+use super::isolation::Instruments;
 use super::sandbox::{SDK_FOLDER, Sandbox};
 use super::startup::NotReady;
 use super::{interruption, logs, record};
@@ -51,7 +52,8 @@ pub struct CommandResult {
 }
 
 pub async fn smoke(build: &Build, engine: Engine, limits: &Limits, workspace: &Workspace) -> Result<Smoke> {
-    let sandbox = Sandbox::new(build, engine, workspace).await?;
+    let folder = record::create_folder(workspace.catalog.root(), &build.plan.name)?;
+    let sandbox = Sandbox::new(build, engine, (&folder, &folder.join("logs")), Instruments::None, workspace).await?;
     let mut smoke = Smoke {
         verdict: Verdict::Valid,
         problems: Vec::new(),
@@ -59,7 +61,7 @@ pub async fn smoke(build: &Build, engine: Engine, limits: &Limits, workspace: &W
         images: build.record.images.clone(),
         setup_seconds: None,
         commands: Vec::new(),
-        record: shown(&sandbox.folder).into(),
+        record: shown(&folder).into(),
     };
     let ended = tokio::select! {
         biased;
@@ -73,7 +75,7 @@ pub async fn smoke(build: &Build, engine: Engine, limits: &Limits, workspace: &W
         Some(Some(not_ready)) => smoke.conclude(Verdict::Invalid, sandbox.explain(not_ready)),
         Some(None) => {}
     }
-    smoke.save(&sandbox.folder.join(record::RESULTS_FILE))?;
+    smoke.save(&folder.join(record::RESULTS_FILE))?;
     match saved.and(removed) {
         Err(error) if smoke.verdict == Verdict::Valid => return Err(error),
         // What went wrong in the run matters more.
@@ -86,6 +88,7 @@ pub async fn smoke(build: &Build, engine: Engine, limits: &Limits, workspace: &W
 impl Smoke {
     async fn run(&mut self, sandbox: &Sandbox, limits: &Limits, progress: &dyn Progress) -> Result<Option<NotReady>> {
         let started = Instant::now();
+        sandbox.create(progress).await?;
         if let Some(not_ready) = sandbox.start(limits.setup, progress).await? {
             return Ok(Some(not_ready));
         }
@@ -105,7 +108,7 @@ impl Smoke {
             // Each SDK process truncates its output file, so each command gets its own.
             let env = [format!("ANTITHESIS_SDK_LOCAL_OUTPUT={SDK_FOLDER}/{}/command-{number}.jsonl", command.service)];
             let (started, mut output) = (Instant::now(), Output::default());
-            let ran = timeout(limits.command, engine.exec(container, &[&command.path()], &env, &mut output)).await;
+            let ran = timeout(limits.command, engine.exec(container, &[command.path()], &env, &mut output)).await;
             let (stdout, stderr, seconds) = (output.stdout(), output.stderr(), started.elapsed().as_secs_f64());
             self.add(CommandResult { command, exit_code: output.exit_code, seconds, stdout, stderr }, limits);
             if let Some(stopped) = sandbox.stopped_service().await? {

@@ -1,5 +1,6 @@
 //! Results in the forms that other tools and people read. Nothing here does I/O.
 
+pub mod html;
 pub mod junit;
 
 /// Text for XML or HTML, in an element or a quoted attribute. XML 1.0 has no way to write most

@@ -34,6 +34,7 @@ const MAX_EXTENDS_DEPTH: usize = 16;
 #[serde(default, deny_unknown_fields)]
 struct Extension {
     fault_free_from: Option<Ipv4Addr>,
+    probes: Option<super::Probes>,
     #[serde(deserialize_with = "or_default")]
     files: IndexMap<String, PathBuf>,
     #[serde(deserialize_with = "or_default")]
@@ -65,6 +66,7 @@ pub fn plan_compose(opened: Opened, options: &PlanOptions, catalog: &Catalog) ->
         files: Tree::from_iter(env_text.map(|text| (ENV_FILE, Entry::text(text)))),
         compose: resolved,
         variables: Some(variables),
+        probes: extension.probes.unwrap_or_default(),
         ..Plan::new(name, services, document)
     };
     plan.images = plan_images(&mut plan, path, catalog)?;

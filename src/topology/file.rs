@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::Probes;
 use crate::mongodb::MongoDb;
 use crate::yaml::{Scalar, or_default};
 
@@ -27,6 +28,8 @@ pub struct TopologyFile {
     pub network: Option<NetworkSpec>,
     /// Folders of test_composer/ to run in the workload.
     pub test_composer: Option<Vec<String>>,
+    /// How `topo test` finds roles, recovery and fatal log lines.
+    pub probes: Option<Probes>,
     /// Further files for the config image: the path there, then the path beside this file.
     #[serde(deserialize_with = "or_default")]
     pub files: IndexMap<String, PathBuf>,

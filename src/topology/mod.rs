@@ -7,6 +7,7 @@ mod definition;
 pub mod file;
 mod plan;
 mod planner;
+mod probes;
 mod services;
 mod shipping;
 mod source;
@@ -15,6 +16,7 @@ mod test_templates;
 
 pub use compose_file::{ENV_FILE, relocated_text};
 pub use plan::{Init, Plan, Service, TEST_FOLDER, WORKLOAD};
+pub use probes::Probes;
 pub use services::MAX_SERVICES;
 pub use source::{PlanOptions, Source, TOPOLOGY_FILE, image_name};
 

@@ -8,6 +8,7 @@ use ipnet::Ipv4Net;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Probes;
 use crate::compose::variables::Variables;
 use crate::compose::{self, HostPath};
 use crate::image::recipe::ImagePlan;
@@ -39,6 +40,8 @@ pub struct Plan {
     pub conventions: Option<Conventions>,
     #[serde(skip)]
     pub lint_ignore: Ignored,
+    #[serde(skip)]
+    pub probes: Probes,
     /// The images that topo builds.
     #[serde(skip)]
     pub images: Vec<ImagePlan>,
@@ -104,8 +107,21 @@ impl Service {
 
 impl Plan {
     pub(super) fn new(name: String, services: Vec<Service>, source: Document) -> Self {
-        let (subnet, compose, variables, conventions, lint_ignore, images, files, tests) = Default::default();
-        Self { name, subnet, services, source, compose, variables, conventions, lint_ignore, images, files, tests }
+        let (subnet, compose, variables, conventions, lint_ignore, probes, images, files, tests) = Default::default();
+        Self {
+            name,
+            subnet,
+            services,
+            source,
+            compose,
+            variables,
+            conventions,
+            lint_ignore,
+            probes,
+            images,
+            files,
+            tests,
+        }
     }
 
     pub fn is_hand_written(&self) -> bool {

@@ -63,16 +63,24 @@ pub fn plan_services(
     let mut plan = Plan {
         subnet: Some(network.subnet),
         images,
+        probes: file.probes.unwrap_or_default(),
         compose: json!({"networks": networks}),
         lint_ignore: Ignored::read(&file.lint_ignore, &opened.document, &["lint_ignore"])?,
         ..Plan::new(opened.name.clone(), services, opened.document.clone())
     };
     clear_entrypoints(&mut plan);
 
-    let mut scripts = Tree::from_iter([("setup_complete.sh", Entry::script(catalog.template("setup_complete.sh")?))]);
+    let mut scripts = Tree::default();
+    for name in ["setup_complete.sh", "assertions.py"] {
+        scripts.insert(name, Entry::script(catalog.template(name)?));
+    }
     let (mut templates, mut lacking) = (file.test_composer, Vec::new());
     if let Some(cluster) = &cluster {
-        scripts.graft("", cluster.scripts(&catalog.template(mongodb::FORM_CLUSTER)?));
+        scripts.graft("", cluster.scripts());
+        for name in mongodb::PROGRAMS {
+            scripts.insert(name, Entry::script(catalog.template(name)?));
+        }
+        plan.probes = std::mem::take(&mut plan.probes).or(cluster.probes());
         cluster.choose_binaries(&mut plan, options)?;
         templates.get_or_insert_with(|| vec![mongodb::DEFAULT_TEST_TEMPLATE.to_owned()]);
         lacking = cluster.lacking();

@@ -24,7 +24,7 @@ pub fn plan_suite(name: String, argument: &str, options: &PlanOptions, catalog: 
     if options.resmoke_forms && checkout.is_none() {
         return Err(Error::input("--resmoke-forms needs --mongo-repo, or nothing would form the cluster"));
     }
-    let document = Document::read(&locate(argument, checkout.as_ref(), catalog.root())?)?;
+    let document = Document::read_as_python(&locate(argument, checkout.as_ref(), catalog.root())?)?;
     let arguments = Arguments::parse(options.resmoke_args.as_deref().unwrap_or_default())?;
     let resmoke_files = checkout.as_ref().map(Checkout::resmoke_files).transpose()?;
     let feature_flags = checkout::feature_flags(&arguments, resmoke_files.as_ref())?;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use serde_yaml::Value as Yaml;
 
 pub use emit::emit;
-use outline::Outline;
+use outline::{Dialect, Outline};
 pub use scalar::{Scalar, scalar_text};
 
 use crate::error::{Context, Error, Result};
@@ -34,10 +34,19 @@ impl Document {
     }
 
     pub fn parse(file: impl Into<String>, text: impl Into<String>) -> Result<Self> {
-        let (file, text) = (file.into(), text.into());
+        Self::parse_as(Dialect::Usual, file.into(), text.into())
+    }
+
+    /// For a file that is written for a Python program.
+    pub fn read_as_python(path: &Path) -> Result<Self> {
+        Self::parse_as(Dialect::Python, files::shown(path), files::read_text(path)?)
+    }
+
+    fn parse_as(dialect: Dialect, file: String, text: String) -> Result<Self> {
         // The outline enforces the limits, so it comes before anything is expanded.
-        let outline = Outline::scan(&text).map_err(|(line, error)| error.within(format_args!("{file}:{line}")))?;
-        let yaml = match serde_yaml::Deserializer::from_str(&outline.quote_versions(&text)).next() {
+        let outline =
+            Outline::scan(&text, dialect).map_err(|(line, error)| error.within(format_args!("{file}:{line}")))?;
+        let yaml = match serde_yaml::Deserializer::from_str(&outline.respell(&text)).next() {
             Some(first) => Yaml::deserialize(first).or_input(&file)?,
             None => Yaml::Null,
         };
@@ -176,6 +185,8 @@ mod tests {
     fn a_version_keeps_its_last_zero() {
         let document = Document::parse("f.yml", "é: [8.10, 8.0, 0.25]\n").unwrap();
         assert_eq!(document.value["é"], json!(["8.10", 8.0, 0.25]));
+        let python = Document::parse_as(Dialect::Python, "f.yml".into(), "[0.50, off, 'off', 1_000]".into()).unwrap();
+        assert_eq!(python.value, json!([0.5, false, "off", 1000]));
     }
 
     #[test]

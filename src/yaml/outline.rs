@@ -16,11 +16,35 @@ const VALUE_WEIGHT: usize = 64;
 /// An error and its line.
 type Scanned<T> = Result<T, (usize, Error)>;
 
+/// How the file's author means a value that has no quotes.
+#[derive(Clone, Copy)]
+pub enum Dialect {
+    /// YAML 1.2, except that `8.10` is a version far more often than it is a number.
+    Usual,
+    /// YAML 1.1, as Python reads it: `off` is false and `1_000` is a number.
+    Python,
+}
+
+impl Dialect {
+    fn respelling(self, text: &str) -> Option<String> {
+        let is_grouped = || {
+            text.starts_with(|first: char| first.is_ascii_digit())
+                && text.contains('_')
+                && text.chars().all(|c| c.is_ascii_digit() || c == '_')
+        };
+        match (self, text) {
+            (Self::Usual, _) => loses_a_zero(text).then(|| format!("\"{text}\"")),
+            (Self::Python, "yes" | "Yes" | "YES" | "on" | "On" | "ON") => Some("true".into()),
+            (Self::Python, "no" | "No" | "NO" | "off" | "Off" | "OFF") => Some("false".into()),
+            (Self::Python, _) => is_grouped().then(|| text.replace('_', "")),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Outline {
     root: Arc<Node>,
-    /// Decimals such as `8.10`, which are versions far more often than numbers.
-    versions: Vec<Span>,
+    respellings: Vec<(Span, String)>,
 }
 
 #[derive(Debug, Default)]
@@ -33,9 +57,14 @@ struct Node {
 }
 
 impl Outline {
-    pub fn scan(text: &str) -> Scanned<Self> {
-        let mut scanner =
-            Scanner { parser: Parser::new_from_str(text), anchors: HashMap::new(), versions: Vec::new(), weight: 0 };
+    pub fn scan(text: &str, dialect: Dialect) -> Scanned<Self> {
+        let mut scanner = Scanner {
+            parser: Parser::new_from_str(text),
+            anchors: HashMap::new(),
+            dialect,
+            respellings: Vec::new(),
+            weight: 0,
+        };
         let mut root = None;
         loop {
             match scanner.next()? {
@@ -47,7 +76,7 @@ impl Outline {
                 (_, span) => return refuse(span, "a second YAML document starts here; only one is read"),
             }
         }
-        Ok(Self { root: root.unwrap_or_default(), versions: scanner.versions })
+        Ok(Self { root: root.unwrap_or_default(), respellings: scanner.respellings })
     }
 
     pub fn line(&self, path: &[impl AsRef<str>]) -> usize {
@@ -59,16 +88,18 @@ impl Outline {
         line
     }
 
-    /// `text` with quotes around each decimal that would lose its last zero as a number.
-    pub fn quote_versions(&self, text: &str) -> String {
-        let mut edges = self.versions.iter().flat_map(|span| [span.start.index(), span.end.index()]).peekable();
-        let mut quoted = String::with_capacity(text.len());
+    /// `text` as serde_yaml must see it to read it as it was meant.
+    pub fn respell(&self, text: &str) -> String {
+        let mut respellings = self.respellings.iter().peekable();
+        let (mut respelt, mut resume_at) = (String::with_capacity(text.len()), 0);
         for (index, character) in text.chars().enumerate() {
-            quoted.extend(edges.next_if_eq(&index).map(|_| '"'));
-            quoted.push(character);
+            if let Some((span, spelling)) = respellings.next_if(|(span, _)| span.start.index() == index) {
+                respelt.push_str(spelling);
+                resume_at = span.end.index();
+            }
+            respelt.extend((index >= resume_at).then_some(character));
         }
-        quoted.extend(edges.map(|_| '"'));
-        quoted
+        respelt
     }
 }
 
@@ -84,7 +115,8 @@ impl Node {
 struct Scanner<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     anchors: HashMap<usize, Arc<Node>>,
-    versions: Vec<Span>,
+    dialect: Dialect,
+    respellings: Vec<(Span, String)>,
     weight: usize,
 }
 
@@ -110,8 +142,8 @@ impl<'a> Scanner<'a> {
             }
             Event::Scalar(text, style, anchor, _) => {
                 self.charge(VALUE_WEIGHT + text.len(), depth, span)?;
-                if style == ScalarStyle::Plain && loses_a_zero(&text) {
-                    self.versions.push(span);
+                if style == ScalarStyle::Plain {
+                    self.respellings.extend(self.dialect.respelling(&text).map(|spelling| (span, spelling)));
                 }
                 (anchor, Node::default())
             }

@@ -5,6 +5,20 @@ const GROUPS = 20;
 const ACCOUNTS = 10;
 const OPENING_BALANCE = 100;
 
+// Declared by the first command, so that one that is never reached is noticed.
+const CHECKS = {
+  findMatches: always("A find returns only documents that match its filter"),
+  insertsStay: always("Acknowledged inserts can be read"),
+  updateCounts: always("An update changes no more documents than it matches"),
+  groupsAreSound: always("An aggregation's groups are ordered and their means lie in range"),
+  totalHolds: always("A transaction sees no money made or lost"),
+  snapshotRepeats: always("Two reads at one cluster time agree"),
+  snapshotIsWhole: always("A snapshot holds no part of a transaction"),
+  collectionsValidate: always("Collections pass validation"),
+  membersAgree: always("The members of a set converge"),
+};
+const NEED_REPLICATION = ["totalHolds", "snapshotRepeats", "snapshotIsWhole", "membersAgree"];
+
 function randomDocument() {
   return {
     _id: ObjectId(),
@@ -32,6 +46,9 @@ function totalBalance(accounts) {
 
 const commands = {
   prepareCollection() {
+    const applies = (name) => !CLUSTER.standalone || !NEED_REPLICATION.includes(name);
+    Object.keys(CHECKS).filter(applies).forEach((name) => CHECKS[name].declare());
+    RETRIED.declare();
     for (const collection of CLUSTER.routers.length ? ["items", "accounts"] : []) {
       withDatabase((db) => {
         run(db.getSiblingDB("admin"), { enableSharding: "test" });
@@ -52,7 +69,7 @@ const commands = {
     const readConcern = { level: pick(["local", "majority"]) };
     const found = withDatabase((db) => findAll(db, "items", { filter, readConcern, limit: between(1, 100) }).firstBatch);
     const strays = found.filter((item) => item.group !== filter.group || item.value < filter.value.$gte);
-    assert.eq(strays, [], "a find returned documents that do not match its filter");
+    CHECKS.findMatches.check(strays.length === 0, { filter, strays });
   },
 
   insert() {
@@ -70,17 +87,17 @@ const commands = {
     });
     const filter = { _id: { $in: documents.map((document) => document._id) } };
     // A deposed primary may lag behind for a while, but the documents cannot be gone for good.
-    withDatabase((db) => {
+    CHECKS.insertsStay.inTheEnd(() => withDatabase((db) => {
       const found = findAll(db, "items", { filter, readConcern: { level: "majority" } }).firstBatch;
       if (found.length !== documents.length) throw new NotYet(`${found.length} of ${documents.length} acknowledged inserts are there`);
-    });
+    }));
   },
 
   update() {
     const change = pick([{ $inc: { value: between(-5, 5) } }, { $set: { text: randomText(200) } }, { $addToSet: { tags: randomText(2) } }]);
     const updates = [{ q: { group: Random.randInt(GROUPS), value: { $lt: Random.randInt(1000) } }, u: change, multi: true }];
     const reply = withDatabase((db) => run(db, { update: "items", updates, writeConcern: MAJORITY }));
-    assert.lte(reply.nModified, reply.n, "an update changed more documents than it matched");
+    CHECKS.updateCounts.check(reply.nModified <= reply.n, { matched: reply.n, changed: reply.nModified });
   },
 
   remove() {
@@ -97,7 +114,7 @@ const commands = {
     ];
     const groups = withDatabase((db) => run(db, { aggregate: "items", pipeline, cursor: {} }).cursor.firstBatch);
     const isSound = (group, index) => group.least <= group.mean && group.mean <= group.most && (index === 0 || groups[index - 1]._id < group._id);
-    assert(groups.every(isSound), () => `an aggregation's groups are wrong: ${tojson(groups)}`);
+    CHECKS.groupsAreSound.check(groups.every(isSound), { groups });
   },
 
   // A transfer that is repeated after an unknown outcome is just another transfer.
@@ -119,7 +136,7 @@ const commands = {
         throw error;
       }
     });
-    assert.eq(totalBalance(accounts), ACCOUNTS * OPENING_BALANCE, "a transaction saw money made or lost");
+    CHECKS.totalHolds.check(totalBalance(accounts) === ACCOUNTS * OPENING_BALANCE, { accounts });
   },
 
   fsync() {
@@ -135,26 +152,26 @@ const commands = {
       sleep(between(0, 1000));
       return [now.firstBatch, read({ level: "snapshot", atClusterTime: now.atClusterTime }).firstBatch];
     });
-    assert.eq(first, second, "two reads at one cluster time differ");
-    assert.eq(totalBalance(first), ACCOUNTS * OPENING_BALANCE, "a snapshot holds part of a transaction");
+    CHECKS.snapshotRepeats.check(tojson(first) === tojson(second), { first, second });
+    CHECKS.snapshotIsWhole.check(totalBalance(first) === ACCOUNTS * OPENING_BALANCE, { accounts: first });
   },
 
   validateCollections() {
     retry(() => withMember(randomMember(), (db) => {
       for (const { name } of run(db, { listCollections: 1, nameOnly: true }).cursor.firstBatch) {
         const reply = run(db, { validate: name });
-        assert(reply.valid, () => `${name} is corrupt on ${db.getMongo().host}: ${tojson(reply)}`);
+        CHECKS.collectionsValidate.check(reply.valid, { name, host: db.getMongo().host, errors: reply.errors });
       }
     }));
   },
 
   membersConverge() {
     for (const replicaSet of CLUSTER.sets) {
-      retry(() => {
+      CHECKS.membersAgree.inTheEnd(() => retry(() => {
         const members = membersOf(replicaSet);
         const hashes = members.map((host) => withMember(host, (db) => run(db, { dbHash: 1 }).md5));
         if (new Set(hashes).size > 1) throw new NotYet(`the data of ${members} differs: ${hashes}`);
-      });
+      }));
     }
   },
 };

@@ -22,6 +22,45 @@ const PASSING_ERRORS = new Set([
 // Thrown by a step that found the cluster not yet as it should become.
 class NotYet extends Error {}
 
+// An assertion in the Antithesis SDK's protocol. helper_run.sh passes these lines on.
+class Assertion {
+  constructor(kind, message) {
+    const location = { class: "", function: "", file: "helper_commands.js", begin_line: 0, begin_column: 0 };
+    this.fields = { assert_type: kind.toLowerCase(), display_type: kind, must_hit: true, message, id: message, location };
+  }
+
+  emit(hit, condition, details) {
+    print(`SDK ${JSON.stringify({ antithesis_assert: Object.assign({ hit, condition, details }, this.fields) })}`);
+  }
+
+  declare() {
+    this.emit(false, false, null);
+  }
+
+  // A violation also fails the command, so that it shows where nothing reads assertions.
+  check(condition, details) {
+    this.emit(true, Boolean(condition), condition ? null : details);
+    if (!condition) throw new Error(`violated: ${this.fields.message}: ${tojsononeline(details)}`);
+  }
+
+  // Holds unless `step` is still throwing NotYet when patience runs out.
+  inTheEnd(step) {
+    try {
+      step();
+    } catch (error) {
+      if (!(error instanceof NotYet)) throw error;
+      this.check(false, { reason: error.message });
+    }
+    this.check(true);
+  }
+}
+
+function always(message) {
+  return new Assertion("Always", message);
+}
+
+const RETRIED = new Assertion("Sometimes", "A command meets a fault and tries again");
+
 function mayPass(error) {
   return error instanceof NotYet
     || PASSING_ERRORS.has(error.code)
@@ -38,6 +77,7 @@ function retry(step) {
       return step();
     } catch (error) {
       if (!mayPass(error) || Date.now() > deadline) throw error;
+      RETRIED.emit(true, true, null);
       print(`trying again after: ${error.message.split("\n")[0]}`);
       sleep(pause);
     }

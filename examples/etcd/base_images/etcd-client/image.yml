@@ -1,4 +1,4 @@
 conda: [bash, coreutils, etcd]
 files:
-  /usr/local/bin/: client.sh
+  /usr/local/bin: bin
   /opt/antithesis/test/v1: ../../test_composer

@@ -1,6 +1,13 @@
 //! Test Composer's commands: how they are named, and where they are found.
 
+#[cfg(test)]
+mod rule_tests;
+mod scheduler;
+mod timelines;
+
+pub use scheduler::Scheduler;
 use serde::{Deserialize, Serialize};
+pub use timelines::casts;
 
 use crate::engine::{Container, Engine};
 use crate::error::Result;

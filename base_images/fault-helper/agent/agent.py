@@ -1,0 +1,23 @@
+"""Does one job, given as JSON, inside whichever of a node's namespaces this container shares.
+
+A job that lasts prints "ready" once it is in effect, and undoes itself on SIGTERM.
+"""
+
+import importlib
+import json
+import signal
+import sys
+
+MODULES = {
+    "collect": "collect",
+    "drop": "network",
+    "hold": "network",
+    "disk": "disk",
+    "kill_commands": "processes",
+    "check_clock": "processes",
+}
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    job = {key: value for key, value in json.loads(sys.argv[1]).items() if value is not None}
+    getattr(importlib.import_module(MODULES[job["do"]]), job["do"])(job)

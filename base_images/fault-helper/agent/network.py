@@ -1,0 +1,114 @@
+"""Acts on the packets that arrive from some peers."""
+
+import os
+import random
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import time
+from collections import deque
+from typing import Any
+
+Job = dict[str, Any]
+
+NETLINK_NETFILTER = 12
+QUEUE_SUBSYSTEM = 3 << 8
+PACKET, VERDICT, CONFIGURE = QUEUE_SUBSYSTEM, QUEUE_SUBSYSTEM + 1, QUEUE_SUBSYSTEM + 2
+REQUEST, ACKNOWLEDGE = 1, 4
+DROP, ACCEPT = 0, 1
+PACKET_HEADER, PAYLOAD = 1, 10
+# A congested link drops what would wait longer than this.
+LONGEST_BACKLOG_SECONDS = 1.0
+
+
+def run(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"this kernel refuses `{' '.join(command)}`: {done.stderr}")
+
+
+def drop(job: Job) -> None:
+    table = f"table ip topo{job['number']}"
+    chance = f"numgen random mod 100 < {job['percent']}" if job["percent"] < 100 else ""
+    rule = f"ip saddr {{ {', '.join(job['peers'])} }} {chance} drop"
+    run("nft", f"{table} {{ chain arriving {{ type filter hook input priority 0; {rule}; }}; }}")
+    try:
+        print("ready", flush=True)
+        signal.pause()
+    finally:
+        run("nft", f"delete {table}")
+
+
+class PacketQueue:
+    """The kernel holds each packet until it is given a verdict. This needs no netem."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+        bind, only_headers, longest = struct.pack("!BxH", 1, 0), struct.pack("!IB3x", 20, 2), 1 << 16
+        for kind, value in [(1, bind), (2, only_headers), (3, struct.pack("!I", longest))]:
+            self.send(CONFIGURE, kind, value, ACKNOWLEDGE)
+            (error,) = struct.unpack_from("i", self.socket.recv(4096), 16)
+            if error:
+                sys.exit(f"this kernel has no packet queue: {os.strerror(-error)}")
+
+    def send(self, message: int, attribute: int, value: bytes, flags: int = 0) -> None:
+        body = struct.pack("!BBH", 0, 0, self.number) + struct.pack("HH", 4 + len(value), attribute)
+        body += value
+        self.socket.send(struct.pack("IHHII", 16 + len(body), message, REQUEST | flags, 0, 0) + body)
+
+    def decide(self, packet: int, verdict: int) -> None:
+        self.send(VERDICT, 2, struct.pack("!II", verdict, packet))
+
+    def receive(self, timeout: float | None) -> tuple[int, int] | None:
+        """The next packet's id and size."""
+        if not select.select([self.socket], [], [], timeout)[0]:
+            return None
+        try:
+            data = self.socket.recv(4096)
+        except OSError:
+            # We fell behind, and the kernel dropped packets as a full link would.
+            return None
+        length, message = struct.unpack_from("IH", data)
+        attributes, offset = {}, 20
+        while message == PACKET and offset < length:
+            size, kind = struct.unpack_from("HH", data, offset)
+            attributes[kind] = data[offset + 4 : offset + size]
+            offset += (size + 3) & ~3
+        if not attributes:
+            return None
+        return int.from_bytes(attributes[PACKET_HEADER][:4]), int.from_bytes(attributes[PAYLOAD][2:4])
+
+
+def hold(job: Job) -> None:
+    """Delays packets, or lets them through at a rate. Their order is kept."""
+    queue = PacketQueue(job["number"] % 65536)
+    # A verdict skips the rest of its table, so congestion and delay each get their own.
+    rule = ["INPUT", "-t", "mangle" if "rate" in job else "filter", "-s", ",".join(job["peers"])]
+    rule += ["-j", "NFQUEUE", "--queue-num", str(queue.number)]
+    held: deque[tuple[float, int]] = deque()
+    run("iptables-nft", "-I", *rule)
+    try:
+        print("ready", flush=True)
+        while True:
+            while held and held[0][0] <= time.monotonic():
+                queue.decide(held.popleft()[1], ACCEPT)
+            arrived = queue.receive(max(held[0][0] - time.monotonic(), 0) if held else None)
+            if arrived is None:
+                continue
+            (packet, size), now = arrived, time.monotonic()
+            behind = max(held[-1][0], now) if held else now
+            if "rate" not in job:
+                held.append((max(behind, now + job["delay"] + random.uniform(0, job["jitter"])), packet))
+            elif behind - now > LONGEST_BACKLOG_SECONDS:
+                queue.decide(packet, DROP)
+            else:
+                held.append((behind + size / job["rate"], packet))
+    finally:
+        run("iptables-nft", "-D", *rule)
+        for _, packet in held:
+            queue.decide(packet, ACCEPT)

@@ -1,0 +1,67 @@
+"""Looks at a node's processes, from inside its process namespace."""
+
+import contextlib
+import mmap
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Job = dict[str, Any]
+
+
+def read(process: int, name: str) -> bytes:
+    try:
+        return Path(f"/proc/{process}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
+def processes() -> Iterator[int]:
+    return (int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid())
+
+
+def parent(process: int) -> int:
+    return int((read(process, "stat").rpartition(b")")[2].split() or [b"", b"0"])[1])
+
+
+def lineage(process: int) -> Iterator[int]:
+    while process:
+        yield process
+        process = parent(process)
+
+
+def kill_commands(job: Job) -> None:
+    """Kills whatever has one of the markers in its environment, and all that it started."""
+    markers = {marker.encode() for marker in job["markers"]}
+
+    def is_marked(process: int) -> bool:
+        return any(markers & set(read(one, "environ").split(b"\0")) for one in lineage(process))
+
+    # A command may start another process while we look.
+    for _ in range(50):
+        marked = [process for process in processes() if is_marked(process)]
+        if not marked:
+            return
+        for process in marked:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, signal.SIGKILL)
+
+
+def is_go(process: int) -> bool:
+    with open(f"/proc/{process}/exe", "rb") as program:
+        return mmap.mmap(program.fileno(), 0, prot=mmap.PROT_READ).find(b"\xff Go buildinf:") >= 0
+
+
+def check_clock(_: Job) -> None:
+    """Fails unless every program of the node asks the C library for the time, and so gets ours."""
+    for process in processes():
+        name, maps = read(process, "comm").decode().strip(), read(process, "maps")
+        # Healthchecks and test commands do not descend from process 1.
+        if name == "docker-init" or not maps or 1 not in lineage(process):
+            continue
+        with contextlib.suppress(FileNotFoundError):
+            if b"libfaketime" not in maps or is_go(process):
+                sys.exit(f"{name} does not take its time from glibc 2.34 or later, so its clock cannot be moved")

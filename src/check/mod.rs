@@ -1,0 +1,46 @@
+//! From what was observed to verdicts. Nothing here does I/O.
+
+mod assertions;
+
+pub use assertions::Assertions;
+use serde::{Deserialize, Serialize};
+
+use crate::verdict::Verdict;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Failed,
+    /// Not seen in this run, which was too short to hold that against it.
+    Unmet,
+    Passed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Property {
+    pub name: String,
+    /// `built-in`, or the kind of assertion.
+    pub kind: String,
+    pub status: Status,
+    /// What the status rests on, in words.
+    pub summary: String,
+    pub counterexample: Option<Counterexample>,
+}
+
+impl Property {
+    pub fn verdict(&self) -> Verdict {
+        if self.status == Status::Failed { Verdict::Invalid } else { Verdict::Valid }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counterexample {
+    /// Counted from 0.
+    pub timeline: usize,
+    /// Since the run began.
+    pub seconds: f64,
+    pub service: String,
+    pub detail: String,
+    /// The service's log lines around that moment.
+    pub logs: String,
+}

@@ -1,0 +1,81 @@
+use std::sync::Arc;
+
+use super::terminal::Terminal;
+use super::topology_args::SourceArgs;
+use super::{Outcome, outcome_of, report};
+use crate::catalog::Shelf;
+use crate::duration::Period;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::progress::Progress;
+use crate::rehearsal::schedule::{Drive, Kind, MAX_PARALLEL, Target, Wishes};
+use crate::rehearsal::{Limits, Rehearsal, Script};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long to test under faults, shared among the timelines
+    #[arg(long, default_value = "2m")]
+    duration: Period,
+    /// Fixes the schedule, though not the system's own timing; the default is random
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Kinds of fault, or network, node, disk, default or none; the default is partition,loss,pause,throttle,kill
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    faults: Vec<String>,
+    /// Aim every fault at one, minority, majority, all, a role or a service
+    #[arg(long, value_delimiter = ',')]
+    target: Vec<String>,
+    /// Run only this template, which is added to the build if it lacks it; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    template: Vec<String>,
+    /// How many parallel drivers may run at once
+    #[arg(long, value_name = "N", default_value_t = Drive::default_parallel() as u64, value_parser = clap::value_parser!(u64).range(1..=MAX_PARALLEL as u64))]
+    parallel: u64,
+    /// Show an always or reachable assertion that was never reached, and do not fail for it
+    #[arg(long)]
+    allow_unreached: bool,
+    #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct LimitArgs {
+    /// How long to wait for setup_complete; the default is Antithesis's own limit
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    timeout: Period,
+    /// How long each test command may take
+    #[arg(long, value_name = "DURATION", default_value = "10m")]
+    command_timeout: Period,
+    /// How long the system may take to recover once faults have stopped
+    #[arg(long, value_name = "DURATION", default_value = "2m")]
+    recovery_timeout: Period,
+}
+
+impl LimitArgs {
+    pub fn limits(&self) -> Limits {
+        Limits { setup: self.timeout.0, command: self.command_timeout.0, recovery: self.recovery_timeout.0 }
+    }
+}
+
+pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    let are_kinds_chosen = !args.faults.is_empty();
+    let kinds = if are_kinds_chosen { Kind::parse_list(&args.faults)? } else { Kind::DEFAULT.into() };
+    let workspace = super::workspace(terminal)?;
+    let engine = Engine::connect().await?;
+    let build = args.source.build(&workspace).await?;
+    let is_shelved = |name: &&String| workspace.catalog.find(Shelf::TestComposer, name).is_some();
+    let build = workspace.with_templates(build, args.template.iter().filter(is_shelved)).await?;
+
+    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    terminal.note(&format!("Seed {seed}"));
+    let target = (!args.target.is_empty()).then_some(Target::Several(args.target));
+    let wishes = Wishes { seed, duration: args.duration.0, kinds, target, parallel: args.parallel as usize };
+    let rehearsal = Rehearsal::new(&build, engine, args.limits.limits(), &workspace).await?;
+    let results = rehearsal
+        .run(Script::Generated { wishes, templates: &args.template, are_kinds_chosen }, args.allow_unreached)
+        .await?;
+    terminal.result(&report::summary(&results), || report::describe(&results));
+    Ok(outcome_of(results.verdict))
+}

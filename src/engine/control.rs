@@ -1,0 +1,182 @@
+//! Acts on single containers, and starts the helpers that act inside them.
+
+use bollard::errors::Error::{DockerContainerWaitError, DockerResponseServerError};
+use bollard::models::{ContainerCreateBody, ContainerUpdateBody, HostConfig, Mount, MountType, MountVolumeOptions};
+use bollard::query_parameters::EventsOptions;
+use futures_util::{Stream, StreamExt};
+
+use super::{Container, Engine, Labels};
+use crate::error::{Context, Result};
+
+const CPU_PERIOD_MICROSECONDS: i64 = 100_000;
+
+/// What a helper shares with a node. It has no network otherwise.
+#[derive(Clone, Copy)]
+pub enum Sharing<'a> {
+    Nothing,
+    Network(&'a Container),
+    Processes(&'a Container),
+    /// Each volume, and where to mount it.
+    Volumes(&'a [(String, String)]),
+}
+
+pub struct HelperSpec<'a> {
+    pub image: &'a str,
+    pub command: Vec<String>,
+    pub label: (&'a str, &'a str),
+    pub volume: (&'a str, &'a str),
+    pub sharing: Sharing<'a>,
+}
+
+pub enum Mishap {
+    Exited { service: String, code: String },
+    OutOfMemory { service: String },
+}
+
+impl Engine {
+    pub async fn start(&self, container: &Container) -> Result<()> {
+        self.docker
+            .start_container(&container.id, None)
+            .await
+            .map(drop)
+            .or_environment(format_args!("cannot start {}", container.service))
+    }
+
+    /// Returns once it has stopped.
+    pub async fn kill(&self, container: &Container) -> Result<()> {
+        match self.docker.kill_container(&container.id, None).await {
+            Err(DockerResponseServerError { status_code: 409, .. }) => {}
+            killed => killed.or_environment(format_args!("cannot kill {}", container.service))?,
+        }
+        self.wait(container).await.map(drop)
+    }
+
+    pub async fn wait(&self, container: &Container) -> Result<i64> {
+        match self.docker.wait_container(&container.id, None).next().await.transpose() {
+            Err(DockerContainerWaitError { code, .. }) => Ok(code),
+            ended => ended
+                .map(|reply| reply.map_or(0, |reply| reply.status_code))
+                .or_environment(format_args!("cannot wait for {}", container.service)),
+        }
+    }
+
+    pub async fn set_paused(&self, container: &Container, is_paused: bool) -> Result<()> {
+        let id = &container.id;
+        let changed =
+            if is_paused { self.docker.pause_container(id).await } else { self.docker.unpause_container(id).await };
+        changed.or_environment(format_args!("cannot pause or resume {}", container.service))
+    }
+
+    /// `percent` is of one core. `None` lifts the limit.
+    pub async fn limit_cpu(&self, container: &Container, percent: Option<u32>) -> Result<()> {
+        let quota = percent.map_or(-1, |percent| CPU_PERIOD_MICROSECONDS * i64::from(percent) / 100);
+        let failed = format!("cannot limit the CPU of {}", container.service);
+        let update = ContainerUpdateBody {
+            cpu_period: Some(CPU_PERIOD_MICROSECONDS),
+            cpu_quota: Some(quota),
+            ..Default::default()
+        };
+        self.docker.update_container(&container.id, update).await.or_environment(&failed)?;
+        // An engine without the cgroup controller accepts the request and drops the setting.
+        let kept = self
+            .docker
+            .inspect_container(&container.id, None)
+            .await
+            .or_environment(&failed)?
+            .host_config
+            .and_then(|host| host.cpu_quota);
+        if percent.is_none() || kept == Some(quota) {
+            Ok(())
+        } else {
+            Err(crate::error::Error::environment("this engine has no CPU quotas").within(failed))
+        }
+    }
+
+    /// Empty while it is not running.
+    pub async fn addresses(&self, container: &Container) -> Result<Vec<String>> {
+        let found = self
+            .docker
+            .inspect_container(&container.id, None)
+            .await
+            .or_environment(format_args!("cannot inspect {}", container.service))?;
+        let networks = found.network_settings.and_then(|settings| settings.networks).unwrap_or_default();
+        let mut addresses: Vec<String> = networks
+            .into_values()
+            .filter_map(|network| network.ip_address)
+            .filter(|address| !address.is_empty())
+            .collect();
+        addresses.sort();
+        Ok(addresses)
+    }
+
+    /// Each writable volume, and where it is mounted.
+    pub async fn mounted_volumes(&self, container: &Container) -> Result<Vec<(String, String)>> {
+        let found = self
+            .docker
+            .inspect_container(&container.id, None)
+            .await
+            .or_environment(format_args!("cannot inspect {}", container.service))?;
+        let writable = found.mounts.into_iter().flatten().filter(|mount| mount.rw == Some(true));
+        Ok(writable.filter_map(|mount| mount.name.zip(mount.destination)).collect())
+    }
+
+    /// Exits from now on. Unlike polling, this sees a container that its restart policy brings back.
+    pub fn mishaps(&self, labels: &Labels) -> impl Stream<Item = Result<Mishap>> + use<> {
+        let mut filters = labels.filter();
+        filters.insert("event".into(), vec!["die".into(), "oom".into()]);
+        self.docker.events(Some(EventsOptions { filters: Some(filters), ..Default::default() })).map(|event| {
+            let event = event.or_environment("cannot follow the engine's events")?;
+            let mut attributes = event.actor.and_then(|actor| actor.attributes).unwrap_or_default();
+            let service = attributes.remove("com.docker.compose.service").unwrap_or_default();
+            Ok(attributes
+                .remove("exitCode")
+                .map_or(Mishap::OutOfMemory { service: service.clone() }, |code| Mishap::Exited { service, code }))
+        })
+    }
+
+    pub async fn start_helper(&self, spec: HelperSpec<'_>) -> Result<Container> {
+        let volume = |source: &str, target: &str| Mount {
+            typ: Some(MountType::VOLUME),
+            source: Some(source.into()),
+            target: Some(target.into()),
+            volume_options: Some(MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
+            ..Default::default()
+        };
+        let mut mounts = vec![volume(spec.volume.0, spec.volume.1)];
+        let mut host = HostConfig { network_mode: Some("none".into()), ..Default::default() };
+        let capability = match spec.sharing {
+            Sharing::Nothing => Some("SYS_NICE"),
+            Sharing::Network(node) => {
+                host.network_mode = Some(format!("container:{}", node.id));
+                Some("NET_ADMIN")
+            }
+            Sharing::Processes(node) => {
+                host.pid_mode = Some(format!("container:{}", node.id));
+                Some("SYS_PTRACE")
+            }
+            Sharing::Volumes(volumes) => {
+                mounts.extend(volumes.iter().map(|(source, target)| volume(source, target)));
+                None
+            }
+        };
+        let log_config = bollard::models::HostConfigLogConfig {
+            typ: Some("json-file".into()),
+            config: Some([("max-size".into(), "10g".into())].into()),
+        };
+        let config = ContainerCreateBody {
+            image: Some(spec.image.into()),
+            cmd: Some(spec.command),
+            labels: Some([(spec.label.0.into(), spec.label.1.into())].into()),
+            host_config: Some(HostConfig {
+                mounts: Some(mounts),
+                cap_add: capability.map(|name| vec![name.into()]),
+                log_config: Some(log_config),
+                ..host
+            }),
+            ..Default::default()
+        };
+        let id = self.docker.create_container(None, config).await.or_environment("cannot create a helper")?.id;
+        let container = Container { name: id.clone(), id, service: "a helper".into(), labels: Default::default() };
+        self.start(&container).await.map(|()| container)
+    }
+}

@@ -1,0 +1,99 @@
+//! The helper image, whose agent acts inside a node's namespaces so that the node needs no tools.
+
+use futures_util::TryStreamExt;
+use serde_json::Value;
+
+use crate::build::{NamedImage, Workspace};
+use crate::catalog::{Catalog, Folder, Shelf};
+use crate::engine::{Container, Engine, HelperSpec, Sharing};
+use crate::error::{Error, Result};
+use crate::image::recipe::{ImagePlan, RECIPE_FILE};
+use crate::image::{Assembler, debian};
+use crate::rehearsal::isolation::{RUN_LABEL, SHARED_FOLDER, SHARED_VOLUME};
+
+const RECIPE: &str = "fault-helper";
+const READY: &[u8] = b"ready\n";
+
+#[derive(Clone)]
+pub struct Helper {
+    engine: Engine,
+    image: String,
+    run: String,
+}
+
+impl Helper {
+    /// Builds the image if need be, and returns its reference in the engine.
+    pub async fn provide_image(engine: &Engine, workspace: &Workspace) -> Result<String> {
+        let folder = workspace.catalog.require(Shelf::BaseImages, RECIPE)?;
+        let image = if debian::is_available() && folder.has(RECIPE_FILE) {
+            // Its lock follows this host's Debian release, so it belongs in the cache and not in the project.
+            let catalog = Catalog::new(workspace.store.disposable_folder());
+            Assembler { catalog: &catalog, ..workspace.assembler() }.image(&ImagePlan::read(RECIPE, folder)?, None)
+        } else {
+            let (context, mut files) = (workspace.store.scratch_folder()?, folder.tree("")?);
+            files.remove(RECIPE_FILE);
+            files.write(context.path())?;
+            workspace.planned_image(&ImagePlan::read(RECIPE, Folder::Disk(context.path().into()))?).await
+        };
+        let named = NamedImage {
+            name: format!("topo-{RECIPE}"),
+            image: image.map_err(|error| error.within("cannot build the fault helper"))?,
+        };
+        engine.load(&named.image, &named.reference(), &workspace.store, &*workspace.progress).await?;
+        Ok(named.reference())
+    }
+
+    pub fn new(engine: Engine, image: String, run: &str) -> Self {
+        Self { engine, image, run: run.to_owned() }
+    }
+
+    /// Starts the agent on `job`, and returns once it says that it is in effect.
+    pub async fn start(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
+        let container = self.create(job, sharing).await?;
+        let mut said = Vec::new();
+        {
+            let mut chunks = std::pin::pin!(self.engine.output(&container, None, true));
+            while !said.starts_with(READY) {
+                let Some(chunk) = chunks.try_next().await? else { return Err(complaint(&said)) };
+                said.extend_from_slice(&chunk);
+            }
+        }
+        Ok(container)
+    }
+
+    /// Asks an agent to undo its work and end.
+    pub async fn stop(&self, container: &Container) -> Result<()> {
+        self.engine.stop(std::slice::from_ref(container), 30).await?;
+        self.conclude(container).await.map(drop)
+    }
+
+    /// Runs the agent on `job` to its end, and returns what it printed.
+    pub async fn run(&self, job: &Value, sharing: Sharing<'_>) -> Result<String> {
+        self.conclude(&self.create(job, sharing).await?).await
+    }
+
+    async fn conclude(&self, container: &Container) -> Result<String> {
+        let said = self.engine.output(container, None, true).try_collect::<Vec<_>>().await?.concat();
+        let code = self.engine.wait(container).await?;
+        self.engine.remove_container(&container.id).await?;
+        if code == 0 { Ok(String::from_utf8_lossy(&said).trim().to_owned()) } else { Err(complaint(&said)) }
+    }
+
+    async fn create(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
+        let volume = format!("{}_{SHARED_VOLUME}", self.run);
+        let command = vec!["python3".into(), "-B".into(), "/agent/agent.py".into(), job.to_string()];
+        self.engine
+            .start_helper(HelperSpec {
+                image: &self.image,
+                command,
+                label: (RUN_LABEL, &self.run),
+                volume: (&volume, SHARED_FOLDER),
+                sharing,
+            })
+            .await
+    }
+}
+
+fn complaint(said: &[u8]) -> Error {
+    Error::environment(String::from_utf8_lossy(said.strip_prefix(READY).unwrap_or(said)).trim())
+}

@@ -1,0 +1,227 @@
+//! `schedule.yml`: the ordered steps of a run. `topo test` generates one and then replays it, so
+//! a recorded schedule and a written one are the same thing.
+
+mod fault;
+mod generate;
+mod shrink;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+pub use fault::{Family, Fault, Kind, Shape, Target};
+pub use generate::{Node, Wishes};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+pub use shrink::Shrinker;
+
+use crate::duration::Period;
+use crate::error::Result;
+use crate::files;
+use crate::yaml::{self, Document, Scalar};
+
+pub const SCHEDULE_FILE: &str = "schedule.yml";
+pub const EVERYTHING: &str = "all";
+const VERSION: u64 = 1;
+pub const MAX_PARALLEL: usize = 32;
+
+/// Steps for `topo replay`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Schedule {
+    pub version: u64,
+    /// The build to run, as `topo test` would name it.
+    pub topology: Option<String>,
+    /// Decides the targets that are left to chance.
+    #[serde(default)]
+    pub seed: u64,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Inject(Box<Fault>),
+    /// A fault's id, or `all`.
+    Heal(String),
+    /// A service that is down, or `TEMPLATE/COMMAND` to run in the background.
+    Start(String),
+    Run(Run),
+    Wait(#[schemars(with = "WaitForm")] Wait),
+    /// Keeps starting commands in the background, by Test Composer's rules.
+    Drive(Drive),
+    /// Stops driving, once each command has run to its end.
+    Finish(Ending),
+    /// Ends the timeline, and starts another of this name on a fresh topology.
+    Reset(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Run {
+    /// A test command, as `TEMPLATE/COMMAND`.
+    pub command: Option<String>,
+    /// Or any program and its arguments.
+    pub exec: Option<Vec<Scalar>>,
+    /// Where to run it. For `exec`, the default is `workload`.
+    pub service: Option<String>,
+    /// The default is 0.
+    pub exit_code: Option<i64>,
+    /// Text that it must print.
+    pub output: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wait {
+    pub time: Option<Period>,
+    /// Until a service has this role.
+    pub role: Option<String>,
+    /// Until this text has been logged `count` times in this timeline.
+    pub log: Option<String>,
+    pub count: Option<usize>,
+    /// Until this file appears, changes or goes.
+    pub file: Option<String>,
+    /// Which services to watch. The default is all of them.
+    pub service: Option<Target>,
+    pub except: Option<Target>,
+    /// The default is 2m.
+    pub timeout: Option<Period>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Drive {
+    /// Each is `TEMPLATE/COMMAND`, or a template for all its parallel, serial and anytime commands.
+    pub commands: Vec<String>,
+    #[serde(default = "Drive::default_parallel")]
+    pub parallel: usize,
+    #[serde(default)]
+    pub seed: u64,
+}
+
+/// `wait: 5s` is short for `wait: {time: 5s}`.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes the format to editors")]
+enum WaitForm {
+    Time(Period),
+    Other(Box<Wait>),
+}
+
+impl Drive {
+    pub fn default_parallel() -> usize {
+        3
+    }
+}
+
+/// What becomes of the commands that are still running.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Wait,
+    Kill,
+}
+
+impl Schedule {
+    /// Also returns the document, so that later checks can name a step's line.
+    pub fn read(path: &Path) -> Result<(Self, Document)> {
+        let mut document = Document::read(path)?;
+        files::check_version(&document.file, document.value["version"].as_u64(), VERSION)?;
+        for index in 0..crate::compose::items(&document.value["steps"]).len() {
+            let Some(step) = document.value["steps"].get_mut(index) else { break };
+            if step.as_object().is_none_or(|keys| keys.len() != 1) {
+                let error = document.error(&["steps", &index.to_string()], "a step is one key and its value");
+                return Err(error.help("indent a step's settings below it"));
+            }
+            step.get_mut("wait")
+                .filter(|wait| !wait.is_object())
+                .into_iter()
+                .for_each(|wait| *wait = json!({"time": wait.take()}));
+        }
+        let schedule: Self = document.typed()?;
+        let mut ids = HashSet::new();
+        for (index, step) in schedule.steps.iter().enumerate() {
+            if let Some((keys, why)) = step.problem(&mut ids) {
+                let place: Vec<String> = ["steps".to_owned(), index.to_string()]
+                    .into_iter()
+                    .chain(keys.split('.').map(str::to_owned))
+                    .collect();
+                return Err(document.error(&place, why));
+            }
+        }
+        Ok((schedule, document))
+    }
+
+    pub fn to_yaml(&self) -> String {
+        fn tidy(value: &mut Value) {
+            value.as_array_mut().into_iter().flatten().for_each(tidy);
+            let Some(keys) = value.as_object_mut() else { return };
+            keys.retain(|_, value| !value.is_null());
+            keys.values_mut().for_each(tidy);
+            keys.get_mut("wait")
+                .filter(|wait| wait.get("time").is_some())
+                .into_iter()
+                .for_each(|wait| *wait = wait["time"].take());
+        }
+        let mut value = json!(self);
+        tidy(&mut value);
+        yaml::emit(&value)
+    }
+
+    /// Each but the first starts with its `reset`.
+    pub fn timelines(&self) -> impl Iterator<Item = &[Step]> {
+        self.steps.chunk_by(|_, next| !matches!(next, Step::Reset(_)))
+    }
+
+    /// The templates whose commands it runs.
+    pub fn templates(&self) -> std::collections::BTreeSet<String> {
+        let names = self.steps.iter().flat_map(|step| match step {
+            Step::Drive(drive) => &drive.commands[..],
+            Step::Run(run) => run.command.as_slice(),
+            Step::Start(name) if name.contains('/') => std::slice::from_ref(name),
+            _ => &[],
+        });
+        names.filter_map(|name| name.split('/').next()).map(str::to_owned).collect()
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.steps.iter().filter_map(|step| if let Step::Inject(fault) = step { Some(&**fault) } else { None })
+    }
+}
+
+impl Step {
+    /// The keys that lead to what is wrong, and why. `ids` are those of the timeline's faults so far.
+    fn problem<'a>(&'a self, ids: &mut HashSet<&'a str>) -> Option<(String, String)> {
+        let (keys, why) = match self {
+            Self::Inject(fault) if fault.id.as_deref().is_some_and(|id| id == EVERYTHING || !ids.insert(id)) => {
+                ("inject.id", "this id is taken")
+            }
+            Self::Inject(fault) => return fault.problem().map(|(key, why)| (format!("inject.{key}"), why)),
+            Self::Heal(id) if id != EVERYTHING && !ids.contains(id.as_str()) => {
+                ("heal", "expected `all`, or the id of an earlier fault")
+            }
+            Self::Run(run) if run.command.is_some() == run.exec.as_ref().is_some_and(|words| !words.is_empty()) => {
+                ("run", "set `command` or `exec`")
+            }
+            Self::Wait(wait)
+                if [wait.time.is_some(), wait.role.is_some(), wait.log.is_some(), wait.file.is_some()]
+                    .iter()
+                    .filter(|is_set| **is_set)
+                    .count()
+                    != 1 =>
+            {
+                ("wait", "set one of `time`, `role`, `log` and `file`")
+            }
+            Self::Drive(drive) if !(1..=MAX_PARALLEL).contains(&drive.parallel) => {
+                ("drive.parallel", "expected 1 to 32")
+            }
+            Self::Reset(_) => {
+                ids.clear();
+                return None;
+            }
+            _ => return None,
+        };
+        Some((keys.into(), why.into()))
+    }
+}

@@ -1,0 +1,1 @@
+../lost_writes_w1/helper_writes.py
