@@ -66,7 +66,6 @@ def connect(host: str, patience_ms: int = 60_000) -> MongoClient[Document]:
         host,
         username=login.get("user"),
         password=login.get("password"),
-        authSource=login.get("database", "admin"),
         directConnection=True,
         serverSelectionTimeoutMS=1000,
         connectTimeoutMS=2000,

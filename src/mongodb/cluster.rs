@@ -168,7 +168,7 @@ impl Cluster {
             "routers": routers,
             "sets": self.sets,
             "standalone": self.sets.is_empty().then_some(first),
-            "login": self.key.as_ref().map(|key| json!({"user": "__system", "password": key, "database": "local"})),
+            "login": self.key.as_ref().map(|key| json!({"user": "__system", "password": key})),
             "before_shards": self.before_shards,
             "last_commands": self.last_commands,
         });

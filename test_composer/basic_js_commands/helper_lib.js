@@ -96,8 +96,8 @@ function run(db, command) {
 function withConnection(address, step) {
   const connection = new Mongo(address);
   try {
-    const { user, password, database } = CLUSTER.login || {};
-    if (user) connection.getDB(database)._authOrThrow({ user, pwd: password, mechanism: "SCRAM-SHA-256" });
+    const { user, password } = CLUSTER.login || {};
+    if (user) connection.getDB("admin")._authOrThrow({ user, pwd: password, mechanism: "SCRAM-SHA-256" });
     return step(connection);
   } finally {
     connection.close();

@@ -16,7 +16,7 @@ from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
 ACKNOWLEDGED = Path("/data/acknowledged_writes")
-WRITING_SECONDS = 5
+WRITING_SECONDS = 20
 PATIENCE_SECONDS = 300
 
 NOTHING_LOST = Assertion("Always", "No acknowledged write is lost")
@@ -27,7 +27,6 @@ def collection(**options: Any) -> Collection[dict[str, Any]]:
     cluster = json.loads(Path("/scripts/cluster.json").read_text())
     if login := cluster["login"]:
         options |= {"username": login["user"], "password": login["password"]}
-        options |= {"authSource": login["database"]}
     # A retry would hide what the server first said.
     return MongoClient(cluster["uri"], retryWrites=False, **options).test.writes
 
@@ -46,7 +45,7 @@ def write(concern: str) -> None:
                 REFUSED.check(True)
             else:
                 acknowledged.write(f"{key}\n".encode())
-            time.sleep(0.02)
+            time.sleep(0.1)
 
 
 def read_everything() -> set[str]:

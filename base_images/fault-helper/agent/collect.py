@@ -9,7 +9,6 @@ import glob
 import itertools
 import json
 import os
-import shutil
 import signal
 import sys
 import time
@@ -86,7 +85,10 @@ def prepare(job: Job) -> dict[int, str]:
     REQUESTS.chmod(0o666)
     (ROOT / "tools/stop_faults").write_text(STOP_FAULTS)
     (ROOT / "tools/stop_faults").chmod(0o755)
-    shutil.copy(glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0], ROOT / "tools/libfaketime.so")
+    library = Path(glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]).read_bytes()
+    # Its clock_nanosleep fails on monotonic deadlines, such as Python's. Renamed, it is never called.
+    library = library.replace(b"\0clock_nanosleep\0", b"\0Clock_nanosleep\0")
+    (ROOT / "tools/libfaketime.so").write_bytes(library)
     names = {}
     for name in job["origins"]:
         (ROOT / "sdk" / name).mkdir(exist_ok=True)

@@ -81,7 +81,9 @@ impl Helper {
 
     async fn create(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
         let volume = format!("{}_{SHARED_VOLUME}", self.run);
-        let command = vec!["python3".into(), "-B".into(), "/agent/agent.py".into(), job.to_string()];
+        // The image holds no bytecode, and compiling it anew would delay every fault.
+        let bytecode = format!("-Xpycache_prefix={SHARED_FOLDER}/bytecode");
+        let command = vec!["python3".into(), bytecode, "/agent/agent.py".into(), job.to_string()];
         self.engine
             .start_helper(HelperSpec {
                 image: &self.image,

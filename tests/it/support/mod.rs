@@ -1,6 +1,7 @@
 //! A working folder to run topo in, and assertions on what it says.
 
 pub mod antithesis;
+pub mod lab;
 mod openapi;
 pub mod registry;
 pub mod server;

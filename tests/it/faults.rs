@@ -1,0 +1,123 @@
+//! Each kind of fault, seen from inside the containers as it takes effect and after it heals.
+
+use crate::support::lab::Lab;
+
+#[test]
+fn partitions_cut_exactly_the_links_of_their_shape() {
+    let steps = "
+        wait: {log: serving, count: 6}
+        inject: {id: one, fault: partition, target: chief}
+        n2: reach n1 n2 spared => [n2, spared]
+        n1: reach n2 n3 => [n3]
+        spared: reach n1 n2 => [n1, n2]
+        heal: one
+        inject: {fault: partition, target: [n1, n2]}
+        n1: reach n2 n3 => [n2]
+        n5: reach n1 n3 n4 => [n3, n4]
+        heal: all
+        inject: {fault: partition, shape: bridge, target: all}
+        n1: reach n2 n3 n4 => [n2, n3]
+        n3: reach n1 n5 => [n1, n5]
+        heal: all
+        inject: {fault: partition, shape: ring, target: all}
+        n1: reach n2 n3 n5 => [n2, n5]
+        workload: reach n1 n2 n3 n4 n5 spared => [n1, n2, n3, n4, n5, spared]
+        heal: all
+        n1: reach n2 n3 n4 n5 => [n2, n3, n4, n5]";
+    Lab::new("partitions", 1, 5).replay(steps).exits(0);
+}
+
+#[test]
+fn packets_are_cut_one_way_lost_delayed_and_congested_only_between_nodes() {
+    let mut steps = "
+        wait: {log: serving, count: 3}
+        inject: {fault: partition, shape: one_way, target: n1}
+        n2: reach n1 => []
+        n1: reach n2 => []
+        spared: heard n1 => False
+        spared: heard n2 => True
+        heal: all\n"
+        .to_owned();
+    for (fault, probe, during, otherwise) in [
+        ("loss, percent: 30", "arriving", "some", "all"),
+        ("delay, by: 400ms", "delayed", "True", "False"),
+        ("congestion, kilobytes_per_second: 9", "congested", "True", "False"),
+    ] {
+        steps += &format!(
+            "inject: {{fault: {fault}, target: n1}}
+             n2: {probe} n1 => {during}
+             spared: {probe} n1 => {otherwise}
+             heal: all
+             n2: {probe} n1 => {otherwise}\n"
+        );
+    }
+    Lab::new("packets", 2, 2).replay(&steps).exits(0);
+}
+
+#[test]
+fn nodes_are_killed_stopped_restarted_paused_throttled_and_moved_in_time() {
+    let steps = "
+        wait: {log: serving, count: 3}
+        inject: {fault: kill, target: all}
+        workload: reach n1 spared => [spared]
+        heal: all
+        wait: {log: serving, count: 5}
+        inject: {fault: stop, target: n1}
+        workload: reach n1 n2 => [n2]
+        start: n1
+        inject: {fault: restart, target: n2}
+        wait: {log: serving, count: 7}
+        n1: history => started started stopped started
+        n2: history => started started stopped started
+        inject: {fault: pause, target: all}
+        workload: reach n1 n2 spared => [spared]
+        heal: all
+        workload: reach n1 n2 => [n1, n2]
+        inject: {fault: throttle, percent: 20, target: all}
+        n1: throttled => True
+        spared: throttled => False
+        heal: all
+        n1: throttled => False
+        inject: {fault: clock, by: 1h, target: n1}
+        inject: {fault: clock, by: 5m, backwards: true, target: n2}
+        workload: minutes_ahead n1 => 60
+        workload: minutes_ahead n2 => -5
+        workload: minutes_ahead spared => 0
+        heal: all
+        workload: minutes_ahead n1 => 0
+        spared: history => started";
+    Lab::new("nodes", 3, 2).replay(steps).exits(0);
+}
+
+#[test]
+fn disk_faults_change_only_the_bytes_that_they_name() {
+    let steps = "
+        n1: fill => 96
+        n2: fill => 96
+        spared: fill => 96
+        inject: {fault: snapshot, target: all, live: true}
+        inject: {fault: bit_flip, target: all, path: /data/file, chunk: 16, helix: true}
+        workload: reach n1 n2 => []
+        heal: all
+        n1: damage => (96, [1, 0, 1, 0, 1, 0])
+        n2: damage => (96, [0, 1, 0, 1, 0, 1])
+        inject: {fault: restore, target: n1, path: /data/file, from: 0, to: 48, live: true}
+        n1: damage => (96, [0, 0, 0, 0, 1, 0])
+        inject: {fault: restore, target: all, live: true}
+        inject: {fault: copy_chunk, target: n1, path: /data/f*, to: 32, chunk: 16, every: 2, live: true}
+        n1: damage => (96, [16, 0, 0, 0, 0, 0])
+        inject: {fault: truncate, target: n2, path: /data/file, bytes: 32, live: true}
+        n2: damage => (64, [0, 0, 0, 0])
+        inject: {fault: wipe, target: n2}
+        heal: all
+        n2: damage => gone
+        spared: damage => (96, [0, 0, 0, 0, 0, 0])";
+    Lab::new("disks", 4, 2).replay(steps).exits(0);
+}
+
+#[test]
+fn a_fault_that_cannot_be_injected_is_an_error() {
+    let lab = Lab::new("refusals", 5, 2);
+    lab.replay("inject: {fault: kill, target: spared}").exits(2).says("steps.yml:3").says("spared is fault-free");
+    lab.replay("inject: {fault: wipe, target: n1, path: /data/../etc}").exits(4).says("in this run's own volumes");
+}

@@ -1,0 +1,3 @@
+conda: [bash, coreutils, grep, python=3.12]
+files:
+  /lab.py: lab.py
