@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Antithesis assertions for Python commands, with no SDK to install. Outside a run they do nothing."""
+"""Antithesis assertions for Python commands, with no SDK. Outside a run they do nothing."""
 
 import json
 import os
@@ -26,4 +26,6 @@ class Assertion:
         kinds = {"assert_type": self.kind.lower(), "display_type": self.kind, "must_hit": True}
         names = {"message": self.message, "id": self.message, "location": location}
         with open(f"{folder}/sdk.jsonl", "ab", buffering=0) as output:
-            output.write(json.dumps({"antithesis_assert": kinds | names | outcome}).encode() + b"\n")
+            output.write(
+                json.dumps({"antithesis_assert": kinds | names | outcome}).encode() + b"\n"
+            )

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What `topo test` asks about the cluster: `roles` as they change, or whether it has `recovered`."""
+"""What `topo test` asks of the cluster: `roles` as they change, or whether it has `recovered`."""
 
 import sys
 import time
@@ -50,7 +50,9 @@ def check_recovery() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == "roles":
-        hosts = (host for replica_set in CLUSTER["sets"] for host in hosts_of(replica_set["config"]))
+        hosts = (
+            host for replica_set in CLUSTER["sets"] for host in hosts_of(replica_set["config"])
+        )
         concurrently(partial(follow, host) for host in hosts)
     else:
         try:

@@ -39,7 +39,10 @@ fn every_command_runs_and_no_assertion_is_lost_to_truncation() {
             ("b/finally_after", "test -e /data/ended && test ! -e /data/prepared"),
         ],
     );
-    lab.0.run("topo test composer --template a,b --duration 6s --seed 1 --faults pause").exits(0).says("50 true, 0 false");
+    lab.0
+        .run("topo test composer --template a,b --duration 6s --seed 1 --faults pause")
+        .exits(0)
+        .says("50 true, 0 false");
     assert_eq!(lab.properties("unmet"), ["rare"]);
     let results = lab.results();
     let outcomes = column(&results["timelines"][0]["commands"], "outcome");
@@ -53,7 +56,10 @@ fn each_property_rejects_its_failure_and_the_reports_escape_it() {
     let lab = with_commands(
         "rejects",
         11,
-        &[("a/parallel_driver_bad", "assert always '<b>broken' true false; assert reachability lost false false; echo '<script>x</script>'; exit 3")],
+        &[(
+            "a/parallel_driver_bad",
+            "assert always '<b>broken' true false; assert reachability lost false false; echo '<script>x</script>'; exit 3",
+        )],
     );
     let steps = "
         run: {command: a/parallel_driver_bad}
@@ -79,10 +85,8 @@ fn each_property_rejects_its_failure_and_the_reports_escape_it() {
 
 #[test]
 fn a_command_can_stop_faults_and_a_step_can_wait_for_a_file() {
-    let commands = [
-        ("a/anytime_calm", r#""$ANTITHESIS_STOP_FAULTS" 600"#),
-        ("a/anytime_write", "sleep 2; echo >/data/flag"),
-    ];
+    let commands =
+        [("a/anytime_calm", r#""$ANTITHESIS_STOP_FAULTS" 600"#), ("a/anytime_write", "sleep 2; echo >/data/flag")];
     let steps = "
         wait: {log: serving, count: 3}
         wait: {role: chief}

@@ -86,7 +86,7 @@ def prepare(job: Job) -> dict[int, str]:
     (ROOT / "tools/stop_faults").write_text(STOP_FAULTS)
     (ROOT / "tools/stop_faults").chmod(0o755)
     library = Path(glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]).read_bytes()
-    # Its clock_nanosleep fails on monotonic deadlines, such as Python's. Renamed, it is never called.
+    # Its clock_nanosleep fails on monotonic deadlines, as in Python. Renamed, it goes unused.
     library = library.replace(b"\0clock_nanosleep\0", b"\0Clock_nanosleep\0")
     (ROOT / "tools/libfaketime.so").write_bytes(library)
     names = {}
@@ -101,7 +101,7 @@ def prepare(job: Job) -> dict[int, str]:
 def collect(job: Job) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGTERM, signal.SIGIO])
     prepared, announce = os.pipe()
-    # A process of its own, so that nothing delays it: two openers in its reaction time share a file.
+    # A process of its own, so that nothing delays it: two openers that beat it share a file.
     if os.fork() == 0:
         names = prepare(job)
         os.write(announce, b"!")

@@ -49,7 +49,11 @@ class PacketQueue:
         self.number = number
         self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
-        bind, only_headers, longest = struct.pack("!BxH", 1, 0), struct.pack("!IB3x", 20, 2), 1 << 16
+        bind, only_headers, longest = (
+            struct.pack("!BxH", 1, 0),
+            struct.pack("!IB3x", 20, 2),
+            1 << 16,
+        )
         for kind, value in [(1, bind), (2, only_headers), (3, struct.pack("!I", longest))]:
             self.send(CONFIGURE, kind, value, ACKNOWLEDGE)
             (error,) = struct.unpack_from("i", self.socket.recv(4096), 16)
@@ -59,7 +63,9 @@ class PacketQueue:
     def send(self, message: int, attribute: int, value: bytes, flags: int = 0) -> None:
         body = struct.pack("!BBH", 0, 0, self.number) + struct.pack("HH", 4 + len(value), attribute)
         body += value
-        self.socket.send(struct.pack("IHHII", 16 + len(body), message, REQUEST | flags, 0, 0) + body)
+        self.socket.send(
+            struct.pack("IHHII", 16 + len(body), message, REQUEST | flags, 0, 0) + body
+        )
 
     def decide(self, packet: int, verdict: int) -> None:
         self.send(VERDICT, 2, struct.pack("!II", verdict, packet))
@@ -81,7 +87,9 @@ class PacketQueue:
             offset += (size + 3) & ~3
         if not attributes:
             return None
-        return int.from_bytes(attributes[PACKET_HEADER][:4]), int.from_bytes(attributes[PAYLOAD][2:4])
+        return int.from_bytes(attributes[PACKET_HEADER][:4]), int.from_bytes(
+            attributes[PAYLOAD][2:4]
+        )
 
 
 def hold(job: Job) -> None:
@@ -103,7 +111,9 @@ def hold(job: Job) -> None:
             (packet, size), now = arrived, time.monotonic()
             behind = max(held[-1][0], now) if held else now
             if "rate" not in job:
-                held.append((max(behind, now + job["delay"] + random.uniform(0, job["jitter"])), packet))
+                held.append(
+                    (max(behind, now + job["delay"] + random.uniform(0, job["jitter"])), packet)
+                )
             elif behind - now > LONGEST_BACKLOG_SECONDS:
                 queue.decide(packet, DROP)
             else:

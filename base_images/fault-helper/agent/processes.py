@@ -20,7 +20,9 @@ def read(process: int, name: str) -> bytes:
 
 
 def processes() -> Iterator[int]:
-    return (int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid())
+    return (
+        int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid()
+    )
 
 
 def parent(process: int) -> int:
@@ -64,4 +66,4 @@ def check_clock(_: Job) -> None:
             continue
         with contextlib.suppress(FileNotFoundError):
             if b"libfaketime" not in maps or is_go(process):
-                sys.exit(f"{name} does not take its time from glibc 2.34 or later, so its clock cannot be moved")
+                sys.exit(f"{name} keeps its own clock: it does not ask glibc 2.34 or later for it")

@@ -73,7 +73,9 @@ def minutes_ahead(peer):
 
 def throttled():
     """By the kernel's own count, since a busy machine also slows a process down."""
-    stat = next(filter(Path.exists, map(Path, ["/sys/fs/cgroup/cpu/cpu.stat", "/sys/fs/cgroup/cpu.stat"])))
+    stat = next(
+        filter(Path.exists, map(Path, ["/sys/fs/cgroup/cpu/cpu.stat", "/sys/fs/cgroup/cpu.stat"]))
+    )
 
     def count():
         return [line for line in stat.read_text().splitlines() if "nr_throttled" in line]
