@@ -37,7 +37,7 @@ impl Variables {
     /// No error repeats a value, since env files hold secrets.
     pub fn from_env_file(file: &str, text: &str) -> Result<Self> {
         let mut variables = Self::default();
-        let mut lines = text.lines().zip(1..);
+        let mut lines = text.split(['\n', '\r']).zip(1..);
         while let Some((text, line)) = lines.next() {
             let text = text.trim_start();
             let text = text.strip_prefix("export ").unwrap_or(text).trim_start();

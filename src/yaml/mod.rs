@@ -44,8 +44,16 @@ impl Document {
 
     fn parse_as(dialect: Dialect, file: String, text: String) -> Result<Self> {
         // The outline enforces the limits, so it comes before anything is expanded.
-        let outline =
-            Outline::scan(&text, dialect).map_err(|(line, error)| error.within(format_args!("{file}:{line}")))?;
+        let outline = Outline::scan(&text, dialect).map_err(|(line, error)| {
+            let error = error.within(format_args!("{file}:{line}"));
+            // It cannot be seen, and the parser stumbles only on a later line.
+            match text.lines().take(line).position(|text| text.contains('\u{a0}')) {
+                Some(index) => {
+                    error.help(format!("line {} has a no-break space, which is not a space to YAML", index + 1))
+                }
+                None => error,
+            }
+        })?;
         let yaml = match serde_yaml::Deserializer::from_str(&outline.respell(&text)).next() {
             Some(first) => Yaml::deserialize(first).or_input(&file)?,
             None => Yaml::Null,

@@ -248,3 +248,14 @@ fn the_etcd_example_goes_through_lint_smoke_and_push() {
     registry.assert_holds(&pushed);
     folder.ok(&format!("diff -r etcd '{}'", project_path("examples/etcd").display()));
 }
+
+#[test]
+fn invisible_characters_are_understood_or_named() {
+    let folder = Folder::new();
+    folder
+        .write("c/.env", "TAG=one\rOTHER=two\r")
+        .write("c/compose.yml", "services: {a: {image: 'x:${TAG}-${OTHER}'}}");
+    folder.run("topo plan c").exits(0).says("x:one-two");
+    folder.write("t.yml", "description:\u{a0}x\nmongodb:\n  shards: 2\n");
+    folder.run("topo plan t.yml").exits(2).says("line 1 has a no-break space");
+}

@@ -20,11 +20,6 @@ fn with_commands(name: &str, subnet: u8, commands: &[(&str, &str)]) -> Lab {
     lab
 }
 
-fn leftovers(folder: &Folder, name: &str) -> String {
-    folder
-        .ok(&format!("for kind in 'ps -a' 'network ls' 'volume ls'; do docker $kind | grep topo-{name} || true; done"))
-}
-
 #[test]
 fn every_command_runs_and_no_assertion_is_lost_to_truncation() {
     let lab = with_commands(
@@ -48,7 +43,7 @@ fn every_command_runs_and_no_assertion_is_lost_to_truncation() {
     let outcomes = column(&results["timelines"][0]["commands"], "outcome");
     assert!(outcomes.contains(&"killed".into()), "{outcomes:?}");
     assert_eq!(column(&results["timelines"][1]["commands"], "name"), ["b/singleton_driver_work", "b/finally_after"]);
-    assert_eq!(leftovers(&lab.0, "composer"), "");
+    assert_eq!(lab.0.leftovers("composer"), "");
 }
 
 #[test]
@@ -116,7 +111,7 @@ fn an_interrupted_run_saves_its_record_and_a_killed_one_is_cleaned() {
         } else {
             lab.0.ok("topo clean --keep-cache");
         }
-        assert_eq!(leftovers(&lab.0, "halted"), "");
+        assert_eq!(lab.0.leftovers("halted"), "");
     }
 }
 

@@ -11,12 +11,6 @@ fn with_workload(name: &str, subnet: u8) -> Folder {
     folder
 }
 
-/// What the engine still has of any run of `name`.
-fn leftovers(folder: &Folder, name: &str) -> String {
-    folder
-        .ok(&format!("for kind in 'ps -a' 'network ls' 'volume ls'; do docker $kind | grep topo-{name} || true; done"))
-}
-
 #[test]
 fn a_failed_start_names_the_container_and_shows_its_last_lines() {
     let folder = Folder::with_small_topology("crash", 1);
@@ -125,7 +119,7 @@ fn smoke_runs_every_command_in_isolation_and_reports_a_broken_one() {
         .says("the reason")
         .says("finally_endless.sh did not end");
     ran.says("rebuilt broken with the recorded options");
-    assert_eq!(leftovers(&folder, "broken"), "");
+    assert_eq!(folder.leftovers("broken"), "");
 }
 
 #[test]
@@ -133,7 +127,13 @@ fn smoke_needs_setup_complete_and_something_to_run() {
     let folder = Folder::with_small_topology("idle", 8);
     folder.run("topo smoke idle --timeout 12s").exits(1).says("none emitted setup_complete");
     folder.append("topologies/idle/topology.yml", "  workload: {image: shell}\n");
-    assert_eq!(folder.run("topo smoke idle --json").exits(3).json()["verdict"], "unknown");
+    folder.append("topologies/idle/topology.yml", "  eager: {image: shell, script: eager.sh}\n");
+    folder.write(
+        "topologies/idle/scripts/eager.sh",
+        r#"echo '{"antithesis_setup": {"status": "complete"} }' >"$ANTITHESIS_SDK_LOCAL_OUTPUT"; exec sleep infinity"#,
+    );
+    let ran = folder.run("topo smoke idle --json");
+    assert_eq!(ran.exits(3).says("setup_complete was emitted 2 times").json()["verdict"], "unknown");
 }
 
 #[test]
@@ -155,5 +155,5 @@ fn a_second_run_moves_aside_and_an_interrupted_one_removes_everything() {
 
     folder.ok(&format!("kill -INT {}", first.id()));
     assert_eq!(first.wait().unwrap().code(), Some(3));
-    assert_eq!(leftovers(&folder, "pair"), "");
+    assert_eq!(folder.leftovers("pair"), "");
 }

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 use topo::files::Stored;
+use topo::rehearsal::journal::Results;
+use topo::rehearsal::schedule::Schedule;
 use topo::rehearsal::smoke::Smoke;
 
 use crate::support::{Folder, project_path};
@@ -25,12 +27,19 @@ fn a_version_1_working_folder_rebuilds_from_its_record_lock_and_ledger() {
     assert!(folder.has("bundle/docker-compose.yaml") && folder.read("base_images/shell/image.lock") == lock);
 }
 
-#[test]
-fn a_version_1_smoke_result_opens_whole() {
-    let path = project_path("tests/stored/1/smoke-results.json");
+fn assert_opens_whole<T: Stored + serde::Serialize>(sample: &str) {
+    let path = project_path("tests/stored").join(sample);
     let mut stored: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
     stored.as_object_mut().unwrap().remove("version");
-    assert_eq!(serde_json::json!(Smoke::load(&path).unwrap().unwrap()), stored);
+    assert_eq!(serde_json::json!(T::load(&path).unwrap().unwrap()), stored);
+}
+
+#[test]
+fn version_1_results_and_schedules_open_whole() {
+    assert_opens_whole::<Smoke>("1/smoke-results.json");
+    assert_opens_whole::<Results>("1/test-results.json");
+    let path = project_path("tests/stored/1/schedule.yml");
+    assert_eq!(Schedule::read(&path).unwrap().0.to_yaml(), std::fs::read_to_string(path).unwrap());
 }
 
 #[test]

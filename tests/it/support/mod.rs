@@ -129,6 +129,13 @@ impl Folder {
         self.run(&format!("{line} --json")).exits(0).json()
     }
 
+    /// What the engine still has of any run of `name`.
+    pub fn leftovers(&self, name: &str) -> String {
+        self.ok(&format!(
+            "for kind in 'ps -a' 'network ls' 'volume ls'; do docker $kind | grep topo-{name} || true; done"
+        ))
+    }
+
     /// Runs `line` when the result is dropped, even if the test fails.
     pub fn finally<'a>(&'a self, line: &'a str) -> impl Drop + 'a {
         struct Finally<'a>(&'a Folder, &'a str);
