@@ -34,7 +34,7 @@ pub type Options = Map<String, Value>;
 
 pub enum Fixture {
     Standalone(Standalone),
-    ReplicaSet(SetKeys),
+    ReplicaSet(Box<SetKeys>),
     Sharded(Box<Sharded>),
 }
 

@@ -32,7 +32,7 @@ pub fn cluster(
                 keys.use_priority_port,
             )?;
         }
-        Fixture::ReplicaSet(keys) => layout.lone_set(keys)?,
+        Fixture::ReplicaSet(keys) => layout.lone_set(*keys)?,
         Fixture::Sharded(keys) => layout.sharded(*keys)?,
     }
     Ok(Cluster { version: version.clone(), ..layout.cluster })
