@@ -86,7 +86,8 @@ fn nodes_are_killed_stopped_restarted_paused_throttled_and_moved_in_time() {
         heal: all
         workload: minutes_ahead n1 => 0
         spared: history => started";
-    Lab::new("nodes", 3, 2).replay(steps).exits(0);
+    let ran = Lab::new("nodes", 3, 2).replay(steps);
+    assert!(ran.exits(0).stderr.split_once("restart on").unwrap().0.contains("healed stop"));
 }
 
 #[test]

@@ -72,10 +72,24 @@ fn each_property_rejects_its_failure_and_the_reports_escape_it() {
     ];
     assert_eq!(lab.properties("failed"), failed);
     assert_eq!(lab.properties("unmet"), ["lost"]);
-    for report in ["report.html", "junit.xml"] {
+    for (report, escaped) in [("report.html", "&lt;script&gt;"), ("junit.xml", "&#60;script&#62;")] {
         let text = lab.0.read(&format!("runs/rejects/latest/{report}"));
-        assert!(text.contains("&lt;script&gt;") && !text.contains("<script>x") && !text.contains("<b>broken"));
+        assert!(text.contains(escaped) && !text.contains("<script>x") && !text.contains("<b>broken"));
     }
+}
+
+#[test]
+fn running_out_of_memory_and_failing_to_start_are_failures() {
+    let lab = Lab::new("starved", 14, 2);
+    let path = "topologies/starved/topology.yml";
+    let topology = lab.0.read(path);
+    lab.0.write(path, topology.replace("faults: false", "compose: {mem_limit: 64m, memswap_limit: 64m}"));
+    let steps = "run: {service: spared, exec: [python3, -c, 'b\"x\" * 2**28'], exit_code: 137}\nwait: 2s";
+    lab.replay(steps).exits(1).says("spared ran out of memory");
+
+    lab.0.write(path, topology.replace("serve], faults", "crash], faults"));
+    lab.replay("wait: 1s").exits(1);
+    assert_eq!(lab.properties("failed"), ["The topology starts and emits setup_complete"]);
 }
 
 #[test]

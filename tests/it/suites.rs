@@ -46,8 +46,11 @@ fn the_corpus_is_planned_as_upstream_plans_it_and_the_rest_is_refused() {
     }
     let refused = [
         ("sharding", "no fixture"),
-        ("concurrency_replication_for_export_import", "no fixture"),
-        ("change_streams_sharded_collections_query_shape_hash_stability_last_lts_new_old", "no fixture"),
+        ("concurrency_replication_for_export_import", "`ExternalFixture`"),
+        (
+            "change_streams_sharded_collections_query_shape_hash_stability_last_lts_new_old",
+            "`MultiShardedClusterFixture`",
+        ),
         ("concurrency_sharded_replication_last_lts_new_old_old_new", "mixes server versions"),
         ("mongot_e2e_single_node", "needs mongot"),
     ];

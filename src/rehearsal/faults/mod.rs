@@ -104,8 +104,9 @@ impl<'a> Injector<'a> {
         self.settle().await.map(|()| healed)
     }
 
-    /// Starts a service, whether a fault keeps it down or it stopped by itself.
-    pub async fn start(&mut self, service: &str) -> Result<()> {
+    /// Starts a service, whether a fault keeps it down or it stopped by itself. Returns the numbers
+    /// of the faults that now have no target left.
+    pub async fn start(&mut self, service: &str) -> Result<Vec<usize>> {
         for active in self.active.iter_mut().filter(|active| keeps_down(&active.fault)) {
             active.targets.retain(|target| target != service);
         }
@@ -114,7 +115,8 @@ impl<'a> Injector<'a> {
             .get_mut(service)
             .ok_or_else(|| Error::input(format!("{service} gets no faults, so it is never down")))?;
         state.is_down = true;
-        self.settle().await
+        self.settle().await?;
+        Ok(self.active.iter().filter(|active| active.targets.is_empty()).map(|active| active.number).collect())
     }
 
     async fn settle(&mut self) -> Result<()> {

@@ -23,8 +23,9 @@ impl Stage<'_> {
             Step::Start(name) if name.contains('/') => self.start_in_background(name),
             Step::Start(name) => {
                 for service in self.named_services(name)? {
-                    self.injector.lock().await.start(&service).await?;
+                    let spent = self.injector.lock().await.start(&service).await?;
                     self.say(format_args!("started {service}"));
+                    self.heal(|number, _| spent.contains(&number)).await?;
                 }
                 Ok(())
             }
