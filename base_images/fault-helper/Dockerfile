@@ -1,5 +1,5 @@
 FROM debian:12-slim
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends iptables libfaketime nftables python3 \
+  && apt-get install -y --no-install-recommends iptables nftables python3 tcc \
   && rm -rf /var/lib/apt/lists
 COPY agent /agent

@@ -43,11 +43,8 @@ impl Instruments {
         variables.push(("ANTITHESIS_STOP_FAULTS", format!("{TOOLS_FOLDER}/stop_faults")));
         if self == Self::CollectorAndClocks && gets_faults {
             variables.extend([
-                ("LD_PRELOAD", format!("{TOOLS_FOLDER}/libfaketime.so")),
-                ("FAKETIME_TIMESTAMP_FILE", format!("{CLOCK_FOLDER}/{service}")),
-                ("FAKETIME_CACHE_DURATION", "1".into()),
-                ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
-                ("NO_FAKE_STAT", "1".into()),
+                ("LD_PRELOAD", format!("{TOOLS_FOLDER}/topo_clock.so")),
+                ("TOPO_CLOCK_FILE", format!("{CLOCK_FOLDER}/{service}")),
             ]);
         }
         variables

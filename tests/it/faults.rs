@@ -1,6 +1,7 @@
 //! Each kind of fault, seen from inside the containers as it takes effect and after it heals.
 
 use crate::support::lab::Lab;
+use crate::support::{Folder, one_cluster_at_a_time};
 
 #[test]
 fn partitions_cut_exactly_the_links_of_their_shape() {
@@ -121,4 +122,28 @@ fn a_fault_that_cannot_be_injected_is_an_error() {
     let lab = Lab::new("refusals", 5, 2);
     lab.replay("inject: {fault: kill, target: spared}").exits(2).says("steps.yml:3").says("spared is fault-free");
     lab.replay("inject: {fault: wipe, target: n1, path: /data/../etc}").exits(4).says("in this run's own volumes");
+}
+
+/// mongod's allocator and timed waits are what make its clock hard to move.
+#[test]
+fn mongod_sees_its_clock_jump_and_keeps_working() {
+    let (_turn, folder) = (one_cluster_at_a_time(), Folder::new());
+    let ahead = |minutes| {
+        let script = "db.t.insertOne({}); print(`<${Math.round((db.hello().localTime - new Date()) / 60000) + 0}>`)";
+        format!("wait: 1s\n  - run: {{exec: [mongo, --host, database1, --eval, '{script}'], output: <{minutes}>}}")
+    };
+    let (forwards, backwards, healed) = (ahead(60), ahead(-5), ahead(0));
+    let schedule = format!(
+        "version: 1
+steps:
+  - inject: {{fault: clock, by: 1h, target: database1}}
+  - {forwards}
+  - heal: all
+  - inject: {{fault: clock, by: 5m, backwards: true, target: database1}}
+  - {backwards}
+  - heal: all
+  - {healed}"
+    );
+    folder.write("clocks.yml", "mongodb: {members: 1}").write("s.yml", schedule);
+    folder.run("topo replay s.yml --topology clocks.yml").exits(0);
 }

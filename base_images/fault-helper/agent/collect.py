@@ -5,11 +5,11 @@ holds back whoever opens it until we have set that file aside for them and put a
 """
 
 import fcntl
-import glob
 import itertools
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -85,14 +85,12 @@ def prepare(job: Job) -> dict[int, str]:
     REQUESTS.chmod(0o666)
     (ROOT / "tools/stop_faults").write_text(STOP_FAULTS)
     (ROOT / "tools/stop_faults").chmod(0o755)
-    library = Path(glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]).read_bytes()
-    # Its clock_nanosleep fails on monotonic deadlines, as in Python. Renamed, it goes unused.
-    library = library.replace(b"\0clock_nanosleep\0", b"\0Clock_nanosleep\0")
-    (ROOT / "tools/libfaketime.so").write_bytes(library)
+    source, library = Path(__file__).with_name("clock.c"), ROOT / "tools/topo_clock.so"
+    subprocess.run(["tcc", "-shared", "-nostdlib", "-o", library, source], check=True)
     names = {}
     for name in job["origins"]:
         (ROOT / "sdk" / name).mkdir(exist_ok=True)
-        (ROOT / "clock" / name).write_text("+0\n")
+        (ROOT / "clock" / name).write_text("0\n")
         names[lease(name)] = name
         os.rename(ROOT / "open" / f".{name}", ROOT / "open" / name)
     return names

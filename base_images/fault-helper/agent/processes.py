@@ -65,5 +65,5 @@ def check_clock(_: Job) -> None:
         if name == "docker-init" or not maps or 1 not in lineage(process):
             continue
         with contextlib.suppress(FileNotFoundError):
-            if b"libfaketime" not in maps or is_go(process):
+            if b"topo_clock.so" not in maps or is_go(process):
                 sys.exit(f"{name} keeps its own clock: it does not ask glibc 2.34 or later for it")

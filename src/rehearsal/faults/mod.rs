@@ -173,7 +173,7 @@ impl<'a> Injector<'a> {
             engine.limit_cpu(container, to.cpu_percent).await?;
         }
         if to.clock_milliseconds != from.clock_milliseconds {
-            let offset = Entry::text(format!("{:+}\n", to.clock_milliseconds as f64 / 1000.0));
+            let offset = Entry::text(format!("{}\n", to.clock_milliseconds));
             engine.upload(&container.id, CLOCK_FOLDER, &Tree::from_iter([(name, offset)])).await?;
         }
         if from.is_paused && !to.is_paused && is_running {

@@ -132,7 +132,10 @@ impl Dealer<'_> {
         let group = &self.nodes[self.random.usize(..self.nodes.len())].group;
         let mut members: Vec<String> =
             self.nodes.iter().filter(|node| node.group == *group).map(|node| node.name.clone()).collect();
-        self.random.shuffle(&mut members);
+        // Damage may never heal, so it always goes to the same minority.
+        if kind.family() != Family::Disk {
+            self.random.shuffle(&mut members);
+        }
 
         let mut fault = self.settings(kind, members.len(), at_leader);
         let (minority, all) = (((members.len() - 1) / 2).max(1), members.len());
@@ -216,5 +219,20 @@ impl Dealer<'_> {
     fn next_id(&mut self) -> String {
         self.dealt += 1;
         format!("f{}", self.dealt)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn random_disk_faults_leave_a_majority_undamaged() {
+        let nodes = ["a", "b", "c", "d", "e"].map(|name| Node { name: name.into(), group: "g".into() });
+        let (duration, kinds) = (Duration::from_secs(600), vec![Kind::Wipe, Kind::BitFlip]);
+        let wishes = Wishes { seed: 1, duration, kinds, target: None, parallel: 1 };
+        let schedule = Schedule::generate("t", &wishes, &[], &nodes, None);
+        let hit: std::collections::HashSet<_> = schedule.faults().flat_map(|fault| fault.target.names()).collect();
+        assert_eq!(hit.len(), 2);
     }
 }
