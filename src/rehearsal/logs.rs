@@ -84,6 +84,19 @@ pub fn excerpt(what: &str, text: &str) -> String {
     format!("\n{what} ends:{}", shown.collect::<String>())
 }
 
+/// How a command ended. One with no exit code ran into `limit`.
+pub fn ending(exit_code: Option<i64>, limit: std::time::Duration) -> String {
+    match exit_code {
+        Some(code) => format!("exited with code {code}"),
+        None => format!("did not end within {}", humantime::format_duration(limit)),
+    }
+}
+
+/// The end of what a command printed.
+pub fn last_words(stdout: &str, stderr: &str) -> String {
+    excerpt("its stdout", stdout) + &excerpt("its stderr", stderr)
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::Write;

@@ -10,7 +10,6 @@ use futures_util::future::try_join_all;
 use ipnet::Ipv4Net;
 use tokio::time::{Instant, sleep};
 
-pub use super::isolation::SDK_FOLDER;
 use super::isolation::{self, Instruments, Isolated, SHARED_FOLDER};
 use super::journal::CommandRun;
 use super::leftovers::Claim;

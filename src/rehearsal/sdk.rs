@@ -4,7 +4,8 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::Value;
 
-use super::sandbox::{SDK_FOLDER, Sandbox};
+use super::isolation::SDK_FOLDER;
+use super::sandbox::Sandbox;
 use crate::error::Result;
 
 pub struct Event {

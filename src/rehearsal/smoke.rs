@@ -8,7 +8,8 @@ use tokio::time::{Instant, timeout};
 
 use super::composer::{self, TestCommand};
 use super::isolation::Instruments;
-use super::sandbox::{SDK_FOLDER, Sandbox};
+use super::isolation::SDK_FOLDER;
+use super::sandbox::Sandbox;
 use super::startup::NotReady;
 use super::{interruption, logs, record};
 use crate::build::{Build, ImageSummary, Workspace};
@@ -131,13 +132,9 @@ impl Smoke {
     }
 
     fn add(&mut self, result: CommandResult, limits: &Limits) {
-        let failure = match result.exit_code {
-            Some(0) => None,
-            Some(code) => Some(format!("exited with code {code}")),
-            None => Some(format!("did not end within {}", humantime::format_duration(limits.command))),
-        };
-        if let Some(failure) = failure {
-            let output = logs::excerpt("its stdout", &result.stdout) + &logs::excerpt("its stderr", &result.stderr);
+        if result.exit_code != Some(0) {
+            let failure = logs::ending(result.exit_code, limits.command);
+            let output = logs::last_words(&result.stdout, &result.stderr);
             self.conclude(
                 Verdict::Invalid,
                 format!("{} {failure} in {}{output}", result.command, result.command.service),

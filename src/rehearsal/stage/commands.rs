@@ -35,7 +35,6 @@ pub struct Commands {
 }
 
 struct Running {
-    service: String,
     /// In its environment, which is how its processes are found.
     marker: String,
     is_being_killed: bool,
@@ -197,7 +196,7 @@ impl Stage<'_> {
             .ok_or_else(|| Error::input(format!("more than {SLOTS} commands would run at once")))?;
         commands.started += 1;
         let marker = format!("TOPO_COMMAND={}", commands.started);
-        commands.running.insert(slot, Running { service: service.to_owned(), marker, is_being_killed: false });
+        commands.running.insert(slot, Running { marker, is_being_killed: false });
         commands.slot_services.insert(slot, service.to_owned());
         Ok(slot)
     }
@@ -245,22 +244,16 @@ impl Stage<'_> {
 
     fn judge_output(&self, job: &Job, output: &Output, is_clean: bool) -> Outcome {
         let wanted_text = job.expected.and_then(|run| run.output.as_deref());
-        let problem = match output.exit_code {
-            None => Some(format!("did not end within {}", humantime::format_duration(self.setting.limits.command))),
-            Some(code) if !is_clean => Some(format!("exited with code {code}")),
-            Some(_) => wanted_text
+        let problem = if is_clean {
+            wanted_text
                 .filter(|text| !(output.stdout() + &output.stderr()).contains(text))
-                .map(|text| format!("did not print `{text}`")),
+                .map(|text| format!("did not print `{text}`"))
+        } else {
+            Some(logs::ending(output.exit_code, self.setting.limits.command))
         };
         let outcome = if problem.is_some() { Outcome::Failed } else { Outcome::Passed };
-        let explain = |problem| {
-            format!(
-                "{} {problem}{}{}",
-                job.name,
-                logs::excerpt("its stdout", &output.stdout()),
-                logs::excerpt("its stderr", &output.stderr())
-            )
-        };
+        let explain =
+            |problem| format!("{} {problem}{}", job.name, logs::last_words(&output.stdout(), &output.stderr()));
         self.judge(
             if job.expected.is_some() { BuiltIn::Expectations } else { BuiltIn::CommandsPass },
             job.service,
@@ -272,9 +265,12 @@ impl Stage<'_> {
     /// Docker cannot end a command that it started, so a helper does it.
     async fn kill(&self, is_meant: impl Fn(usize) -> bool) -> Result<()> {
         let mut markers: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (_, running) in self.commands.borrow_mut().running.iter_mut().filter(|(slot, _)| is_meant(**slot)) {
-            running.is_being_killed = true;
-            markers.entry(running.service.clone()).or_default().push(running.marker.clone());
+        {
+            let commands = &mut *self.commands.borrow_mut();
+            for (slot, running) in commands.running.iter_mut().filter(|(slot, _)| is_meant(**slot)) {
+                running.is_being_killed = true;
+                markers.entry(commands.slot_services[slot].clone()).or_default().push(running.marker.clone());
+            }
         }
         for (service, markers) in markers {
             let container = self.container(&service)?;
