@@ -15,6 +15,7 @@ pub mod duration;
 pub mod engine;
 pub mod error;
 pub mod files;
+pub mod history;
 pub mod http;
 pub mod image;
 pub mod lint;

@@ -5,6 +5,8 @@ import sys
 import time
 from functools import partial
 
+from pymongo.errors import PyMongoError
+
 from form_cluster import (
     CLUSTER,
     NotYetError,
@@ -17,7 +19,6 @@ from form_cluster import (
     run,
     write_to_majority,
 )
-from pymongo.errors import PyMongoError
 
 POLL_SECONDS = 0.4
 

@@ -1,6 +1,7 @@
 //! From what was observed to verdicts. Nothing here does I/O.
 
 mod assertions;
+pub mod history;
 
 pub use assertions::Assertions;
 use serde::{Deserialize, Serialize};
@@ -16,10 +17,20 @@ pub enum Status {
     Passed,
 }
 
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Valid => Self::Passed,
+            Verdict::Unknown => Self::Unmet,
+            Verdict::Invalid => Self::Failed,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Property {
     pub name: String,
-    /// `built-in`, or the kind of assertion.
+    /// `built-in`, `history`, or the kind of assertion.
     pub kind: String,
     pub status: Status,
     /// What the status rests on, in words.

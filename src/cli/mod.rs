@@ -1,11 +1,13 @@
 //! The command line: one file for each command, and the only code that prints.
 
 mod build;
+mod check;
 mod ci;
 mod clean;
 mod completions;
 mod doctor;
 mod down;
+mod history;
 mod init;
 mod lint;
 mod list;
@@ -84,6 +86,11 @@ enum Command {
     Replay(replay::Args),
     /// Show a run's results again, and rewrite its HTML and JUnit reports
     Report(report::Args),
+    /// Check a recorded history against a model
+    #[command(subcommand)]
+    Check(check::Command),
+    /// Ask a history where an id came from, who read it, or the model's state at a step
+    History(history::Args),
     /// Upload builds to a registry, and launch them on Antithesis if asked
     Push(Box<push::Args>),
     /// Follow Antithesis runs
@@ -136,6 +143,8 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Command::Test(args) => test::run(*args, terminal).await,
         Command::Replay(args) => replay::run(args, terminal).await,
         Command::Report(args) => report::run(args, terminal),
+        Command::Check(command) => check::run(command, terminal),
+        Command::History(args) => history::run(args, terminal),
         Command::Push(args) => push::run(*args, terminal).await,
         Command::Runs(args) => runs::run(args, terminal).await,
         Command::Ci => ci::run(terminal),

@@ -31,10 +31,13 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     Ok(None)
 }
 
-/// The results without the timelines, which are long and are in the record.
+/// The results without the timelines and plots, which are long and are in the record.
 pub fn summary(results: &Results) -> Value {
     let mut summary = json!(results);
     summary.as_object_mut().map(|keys| keys.shift_remove("timelines"));
+    for history in summary.get_mut("histories").and_then(Value::as_array_mut).into_iter().flatten() {
+        history.as_object_mut().map(|keys| keys.shift_remove("activity"));
+    }
     summary
 }
 

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::progress::Progress;
 use crate::rehearsal::schedule::{Drive, Kind, MAX_PARALLEL, Target, Wishes};
 use crate::rehearsal::{Limits, Rehearsal, Script};
+use crate::yaml::Scalar;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,6 +32,9 @@ pub struct Args {
     /// How many parallel drivers may run at once
     #[arg(long, value_name = "N", default_value_t = Drive::default_parallel() as u64, value_parser = clap::value_parser!(u64).range(1..=MAX_PARALLEL as u64))]
     parallel: u64,
+    /// Set a variable for the test commands, such as WRITE_CONCERN=1; it is kept in the schedule
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, Scalar)>,
     /// Show an always or reachable assertion that was never reached, and do not fail for it
     #[arg(long)]
     allow_unreached: bool,
@@ -59,6 +63,11 @@ impl LimitArgs {
     }
 }
 
+fn variable(pair: &str) -> Result<(String, Scalar), &'static str> {
+    let (name, value) = pair.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let are_kinds_chosen = !args.faults.is_empty();
     let kinds = if are_kinds_chosen { Kind::parse_list(&args.faults)? } else { Kind::DEFAULT.into() };
@@ -71,7 +80,14 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     terminal.note(&format!("Seed {seed}"));
     let target = (!args.target.is_empty()).then_some(Target::Several(args.target));
-    let wishes = Wishes { seed, duration: args.duration.0, kinds, target, parallel: args.parallel as usize };
+    let wishes = Wishes {
+        seed,
+        duration: args.duration.0,
+        kinds,
+        target,
+        parallel: args.parallel as usize,
+        environment: args.env.into_iter().collect(),
+    };
     let rehearsal = Rehearsal::new(&build, engine, args.limits.limits(), &workspace).await?;
     let results = rehearsal
         .run(Script::Generated { wishes, templates: &args.template, are_kinds_chosen }, args.allow_unreached)

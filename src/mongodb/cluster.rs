@@ -18,7 +18,7 @@ pub const SERVER_IMAGE: &str = "mongo-binaries";
 const FORM_CLUSTER: &str = "form_cluster.py";
 const PROBE_CLUSTER: &str = "probe_cluster.py";
 /// The programs in `templates/` that the workload runs.
-pub const PROGRAMS: [&str; 2] = [FORM_CLUSTER, PROBE_CLUSTER];
+pub const PROGRAMS: [&str; 3] = [FORM_CLUSTER, PROBE_CLUSTER, "mongo_workload.py"];
 pub const MAX_MEMBERS: usize = 50;
 pub const MAX_VOTERS: usize = 7;
 

@@ -17,6 +17,8 @@ pub const SHARED_VOLUME: &str = "topo-shared";
 pub const SHARED_FOLDER: &str = "/topo";
 /// Holds a folder of SDK output for each service.
 pub const SDK_FOLDER: &str = "/topo/sdk";
+/// Where workloads record histories.
+pub const HISTORY_FOLDER: &str = "/topo/histories";
 /// The collector makes these, and the tools.
 pub const LEASED_FOLDER: &str = "/topo/open";
 pub const CLOCK_FOLDER: &str = "/topo/clock";
@@ -34,7 +36,10 @@ pub enum Instruments {
 
 impl Instruments {
     fn variables(self, service: &str, gets_faults: bool) -> Vec<(&'static str, String)> {
-        let mut variables = vec![("ANTITHESIS_OUTPUT_DIR", format!("{SDK_FOLDER}/{service}"))];
+        let mut variables = vec![
+            ("ANTITHESIS_OUTPUT_DIR", format!("{SDK_FOLDER}/{service}")),
+            ("TOPO_HISTORIES", HISTORY_FOLDER.into()),
+        ];
         if self == Self::None {
             variables.push(("ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{SDK_FOLDER}/{service}/main.jsonl")));
             return variables;

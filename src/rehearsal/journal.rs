@@ -9,8 +9,11 @@ use tokio::time::Instant;
 
 use super::schedule::Family;
 use crate::build::ImageSummary;
+use crate::check::history::Finding;
 use crate::check::{Assertions, Counterexample, Property, Status};
 use crate::files::Stored;
+use crate::report::activity::Activity;
+use crate::topology::WORKLOAD;
 use crate::verdict::Verdict;
 
 /// `results.json` of `topo test` and `topo replay`. All times are seconds since `started_at`.
@@ -29,6 +32,8 @@ pub struct Results {
     /// Failures first.
     pub properties: Vec<Property>,
     pub timelines: Vec<Timeline>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub histories: Vec<CheckedHistory>,
     /// The run record's folder.
     pub record: PathBuf,
 }
@@ -40,6 +45,38 @@ impl Stored for Results {
 impl Results {
     pub fn failures(&self) -> impl Iterator<Item = &Property> {
         self.properties.iter().filter(|property| property.status == Status::Failed)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CheckedHistory {
+    /// As the workload named it.
+    pub name: String,
+    /// In the run record.
+    pub file: String,
+    pub timeline: usize,
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub activity: Activity,
+}
+
+impl CheckedHistory {
+    fn property(&self) -> Property {
+        let Self { name, timeline, finding, .. } = self;
+        let counterexample = finding.anomalies.first().map(|first| Counterexample {
+            timeline: *timeline,
+            seconds: first.witness.operations.iter().filter_map(|shown| shown.seconds).fold(0.0, f64::max),
+            service: WORKLOAD.into(),
+            detail: finding.explain(),
+            logs: String::new(),
+        });
+        Property {
+            name: format!("The history of {name} fits its model"),
+            kind: "history".into(),
+            status: finding.verdict().into(),
+            summary: format!("{}: {}", finding.model, finding.summary()),
+            counterexample,
+        }
     }
 }
 
@@ -116,6 +153,7 @@ pub struct Journal {
     pub started_at: SystemTime,
     started: Instant,
     pub timelines: Vec<Timeline>,
+    pub histories: Vec<CheckedHistory>,
     pub assertions: Assertions,
     /// Only those that were checked: how often each held, and each violation.
     built_in: BTreeMap<BuiltIn, (usize, Vec<Counterexample>)>,
@@ -126,11 +164,12 @@ pub struct Journal {
 
 impl Default for Journal {
     fn default() -> Self {
-        let (timelines, assertions, built_in, doubts, damaged) = Default::default();
+        let (timelines, histories, assertions, built_in, doubts, damaged) = Default::default();
         Self {
             started_at: SystemTime::now(),
             started: Instant::now(),
             timelines,
+            histories,
             assertions,
             built_in,
             doubts,
@@ -176,6 +215,10 @@ impl Journal {
         });
         let mut properties: Vec<Property> =
             std::mem::take(&mut self.assertions).judge(allow_unreached).into_iter().chain(built_in).collect();
+        for checked in &self.histories {
+            properties.push(checked.property());
+            self.doubts.extend(checked.finding.doubts.iter().map(|doubt| format!("{}: {doubt}", checked.file)));
+        }
         properties.sort_by_key(|property| property.status);
         properties
     }

@@ -3,6 +3,7 @@
 pub mod composer;
 mod evidence;
 mod faults;
+mod histories;
 pub mod in_place;
 mod isolation;
 pub mod journal;

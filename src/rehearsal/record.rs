@@ -5,12 +5,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::journal::Results;
+use super::journal::{CheckedHistory, Results};
 use crate::catalog::Catalog;
 use crate::check::Property;
 use crate::error::{Context, Result};
 use crate::files::{self, Stored, shown};
-use crate::report::{html, junit};
+use crate::report::{history, html, junit};
 use crate::tree::Entry;
 use crate::verdict::Verdict;
 
@@ -39,7 +39,14 @@ pub fn write_reports(results: &Results, folder: &Path, catalog: &Catalog) -> Res
     let cases = results.properties.iter().map(case).chain(results.doubts.iter().map(doubt)).collect();
     Entry::text(junit::render(&[junit::Suite { name: format!("topo.{}", results.topology), cases }]))
         .write(&folder.join(JUNIT_FILE))?;
-    Entry::text(html::render(results, &catalog.template("report.html.tera")?)?).write(&folder.join(REPORT_FILE))
+    let template = catalog.template(history::TEMPLATE)?;
+    let section = |checked: &CheckedHistory| {
+        let title = format!("History of {}, in {}", checked.name, checked.file);
+        history::render(&title, &checked.finding, &checked.activity, false, &template)
+    };
+    let sections = results.histories.iter().map(section).collect::<Result<Vec<_>>>()?;
+    Entry::text(html::render(results, &sections, &catalog.template("report.html.tera")?)?)
+        .write(&folder.join(REPORT_FILE))
 }
 
 pub fn create_folder(working_folder: &Path, name: &str) -> Result<PathBuf> {

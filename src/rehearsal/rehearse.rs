@@ -12,7 +12,7 @@ use super::journal::{BuiltIn, Journal, Results, Timeline};
 use super::sandbox::Sandbox;
 use super::schedule::{Family, Kind, SCHEDULE_FILE, Schedule, Step, Wishes};
 use super::stage::{self, Inventory, Limits, Setting, Stage};
-use super::{evidence, record};
+use super::{evidence, histories, record};
 use crate::build::{Build, Workspace};
 use crate::engine::Engine;
 use crate::error::{self, Error, Result};
@@ -68,11 +68,17 @@ impl<'a> Rehearsal<'a> {
         let plan = &self.build.plan;
         let (folder, journal) =
             (record::create_folder(self.workspace.catalog.root(), &plan.name)?, RefCell::new(Journal::default()));
-        let (seed, schedule) = match &script {
-            Script::Generated { wishes, .. } => (wishes.seed, None),
-            Script::Given(schedule, _) => (schedule.seed, Some((*schedule).clone())),
+        let (seed, environment, schedule) = match &script {
+            Script::Generated { wishes, .. } => (wishes.seed, wishes.environment.clone(), None),
+            Script::Given(schedule, _) => (schedule.seed, schedule.environment.clone(), Some((*schedule).clone())),
         };
-        let setting = Setting { plan, journal: &journal, limits: self.limits, progress: &*self.workspace.progress };
+        let setting = Setting {
+            plan,
+            environment: &environment,
+            journal: &journal,
+            limits: self.limits,
+            progress: &*self.workspace.progress,
+        };
         let mut run = Run { folder: &folder, script, schedule, setting };
         let mut outcome = self.timeline(&mut run, 0).await;
         for index in 1..run.schedule.as_ref().map_or(0, |schedule| schedule.timelines().count()) {
@@ -107,6 +113,7 @@ impl<'a> Rehearsal<'a> {
             role_names: plan.probes.role_names.clone(),
             properties,
             timelines: std::mem::take(&mut journal.timelines),
+            histories: std::mem::take(&mut journal.histories),
             record: shown(&folder).into(),
         };
         record::save(&results, &folder, &self.workspace.catalog)?;
@@ -134,7 +141,7 @@ impl<'a> Rehearsal<'a> {
         let outcome = self.start_and_perform(run, index, &sandbox).await;
         let end = journal.borrow().now();
         journal.borrow_mut().timeline().end = end;
-        let saved = sandbox.save_logs().await;
+        let saved = sandbox.save_logs().await.and(histories::collect(&sandbox, run.folder, journal).await);
         let removed = sandbox.remove(self.workspace).await;
         self.check_logs(&logs, &mut journal.borrow_mut());
         outcome.and_then(|has_started| saved.and(removed).map(|()| has_started))

@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use ipnet::Ipv4Net;
 use tokio::time::{Instant, sleep};
 
-use super::isolation::{self, Instruments, Isolated, SHARED_FOLDER};
+use super::isolation::{self, HISTORY_FOLDER, Instruments, Isolated, SHARED_FOLDER};
 use super::journal::CommandRun;
 use super::leftovers::Claim;
 use super::startup::{self, NotReady, Project};
@@ -122,7 +122,9 @@ impl Sandbox {
         let containers = self.project.containers().await?;
         let folders: Tree = containers
             .iter()
-            .map(|container| (format!("sdk/{}", container.service), Entry::Folder(Access::SHARED)))
+            .map(|container| format!("sdk/{}", container.service))
+            .chain([crate::tree::split(HISTORY_FOLDER).1.to_owned()])
+            .map(|folder| (folder, Entry::Folder(Access::SHARED)))
             .collect();
         let any = containers.first().ok_or_else(|| Error::input("Compose created no container"))?;
         self.project.engine.upload(&any.id, SHARED_FOLDER, &folders).await

@@ -32,11 +32,16 @@ struct Bar {
     title: String,
 }
 
-pub fn render(results: &Results, template: &str) -> Result<String> {
+/// `sections` are HTML, and go below the timelines.
+pub fn render(results: &Results, sections: &[String], template: &str) -> Result<String> {
     let charts: Vec<Chart> =
         results.timelines.iter().enumerate().map(|(index, timeline)| chart(results, index, timeline)).collect();
     // The name's ending is what makes Tera escape every value.
-    Renderer::default().set("run", results).set("charts", &charts).render("templates/report.html", template)
+    Renderer::default()
+        .set("run", results)
+        .set("charts", &charts)
+        .set("sections", &sections)
+        .render("templates/report.html", template)
 }
 
 fn chart<'a>(results: &'a Results, index: usize, timeline: &'a Timeline) -> Chart<'a> {

@@ -71,7 +71,7 @@ pub fn plan_services(
     clear_entrypoints(&mut plan);
 
     let mut scripts = Tree::default();
-    for name in ["setup_complete.sh", "assertions.py"] {
+    for name in ["setup_complete.sh", "assertions.py", "history.py"] {
         scripts.insert(name, Entry::script(catalog.template(name)?));
     }
     let (mut templates, mut lacking) = (file.test_composer, Vec::new());

@@ -10,10 +10,11 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from assertions import Assertion
 from pymongo import MongoClient
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
+
+from assertions import Assertion
 
 ACKNOWLEDGED = Path("/data/acknowledged_writes")
 WRITING_SECONDS = 20

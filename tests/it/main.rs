@@ -6,6 +6,7 @@ mod ci;
 mod compose;
 mod compose_images;
 mod faults;
+mod histories;
 mod images;
 mod launch;
 mod lint;

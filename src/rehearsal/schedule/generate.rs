@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Drive, EVERYTHING, Ending, Family, Fault, Kind, Run, Schedule, Shape, Step, Target, VERSION, Wait};
+use super::{
+    Drive, EVERYTHING, Ending, Environment, Family, Fault, Kind, Run, Schedule, Shape, Step, Target, VERSION, Wait,
+};
 use crate::duration::Period;
 use crate::rehearsal::composer::{self, Prefix, TestCommand};
 
@@ -22,6 +24,7 @@ pub struct Wishes {
     /// Aims every fault here.
     pub target: Option<Target>,
     pub parallel: usize,
+    pub environment: Environment,
 }
 
 /// A service that gets faults. A group is a replica set, or else the services that are alike.
@@ -74,7 +77,13 @@ impl Schedule {
         if casts.is_empty() {
             dealer.fill(&mut steps, share);
         }
-        Self { version: VERSION, topology: Some(topology.to_owned()), seed: wishes.seed, steps }
+        Self {
+            version: VERSION,
+            topology: Some(topology.to_owned()),
+            seed: wishes.seed,
+            environment: wishes.environment.clone(),
+            steps,
+        }
     }
 }
 
@@ -230,7 +239,7 @@ mod tests {
     fn random_disk_faults_leave_a_majority_undamaged() {
         let nodes = ["a", "b", "c", "d", "e"].map(|name| Node { name: name.into(), group: "g".into() });
         let (duration, kinds) = (Duration::from_secs(600), vec![Kind::Wipe, Kind::BitFlip]);
-        let wishes = Wishes { seed: 1, duration, kinds, target: None, parallel: 1 };
+        let wishes = Wishes { seed: 1, duration, kinds, target: None, parallel: 1, environment: Environment::new() };
         let schedule = Schedule::generate("t", &wishes, &[], &nodes, None);
         let hit: std::collections::HashSet<_> = schedule.faults().flat_map(|fault| fault.target.names()).collect();
         assert_eq!(hit.len(), 2);

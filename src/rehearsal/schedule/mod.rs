@@ -35,8 +35,13 @@ pub struct Schedule {
     /// Decides the targets that are left to chance.
     #[serde(default)]
     pub seed: u64,
+    /// Variables for every command that it runs.
+    #[serde(default, skip_serializing_if = "Environment::is_empty")]
+    pub environment: Environment,
     pub steps: Vec<Step>,
 }
+
+pub type Environment = indexmap::IndexMap<String, Scalar>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -205,10 +205,12 @@ impl Stage<'_> {
         let container = self.container(job.service)?;
         let disturbances = || self.disturbances.borrow().counts.get(job.service).copied();
         let (start, disturbances_before, mut output) = (self.now(), disturbances(), Output::default());
-        let env = [
+        let own = [
             self.commands.borrow().running[&slot].marker.clone(),
             format!("ANTITHESIS_SDK_LOCAL_OUTPUT={LEASED_FOLDER}/{}", slot_name(slot)),
         ];
+        let env: Vec<String> =
+            self.setting.environment.iter().map(|(name, value)| format!("{name}={}", value.0)).chain(own).collect();
         let ran =
             timeout(self.setting.limits.command, self.engine().exec(container, &job.words, &env, &mut output)).await;
         let was_killed = self.commands.borrow().running[&slot].is_being_killed;

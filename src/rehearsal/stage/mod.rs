@@ -19,7 +19,7 @@ use super::composer::{self, TestCommand};
 use super::faults::{Disturbances, Helper, Injector};
 use super::journal::{BuiltIn, Journal};
 use super::sandbox::Sandbox;
-use super::schedule::{Node, Step};
+use super::schedule::{Environment, Node, Step};
 use crate::engine::{Container, Engine, State};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
@@ -71,6 +71,7 @@ impl Inventory {
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub plan: &'a Plan,
+    pub environment: &'a Environment,
     pub journal: &'a RefCell<Journal>,
     pub limits: Limits,
     pub progress: &'a dyn Progress,

@@ -3,6 +3,7 @@
 pub mod antithesis;
 pub mod lab;
 mod openapi;
+pub mod porcupine;
 pub mod registry;
 pub mod server;
 

@@ -1,0 +1,79 @@
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::check::history::budget::{DEFAULT_MEGABYTES, DEFAULT_TIME};
+use crate::check::history::{Budget, Checker, Finding, Options};
+use crate::cli::terminal::Terminal;
+use crate::cli::{Outcome, catalog, outcome_of};
+use crate::duration::Period;
+use crate::error::{Kind, Result};
+use crate::history::History;
+use crate::report::activity::Activity;
+use crate::report::history::{TEMPLATE, render};
+use crate::tree::Entry;
+use crate::verdict::Verdict;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also write the witnesses and plots as one HTML page
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    source: HistoryArgs,
+}
+
+#[derive(clap::Args)]
+pub struct HistoryArgs {
+    /// JSON Lines, a JSON array or EDN; or a run's folder
+    file: PathBuf,
+    /// Give up, with an unknown verdict, after this long
+    #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIME)]
+    time_limit: Period,
+    /// Give up if the history, or the search, needs more than about this
+    #[arg(long, value_name = "MEGABYTES", default_value_t = DEFAULT_MEGABYTES)]
+    memory_limit: u32,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+impl HistoryArgs {
+    pub fn open(&self) -> Result<(History, Budget)> {
+        let budget = Budget::new(self.time_limit.0, self.memory_limit);
+        let path = if self.file.is_dir() { self.file.join("history.jsonl") } else { self.file.clone() };
+        Ok((History::open(&path, budget.bytes)?, budget))
+    }
+}
+
+#[derive(Serialize)]
+struct Judged<'a> {
+    verdict: Verdict,
+    #[serde(flatten)]
+    finding: &'a Finding,
+}
+
+pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
+    let (history, finding) = match args.source.open() {
+        Err(error) if error.kind == Kind::Inconclusive => {
+            (History::default(), Finding { doubts: vec![error.message], ..Finding::default() })
+        }
+        opened => {
+            let (history, budget) = opened?;
+            let finding = Checker::new(&history, args.source.options, budget)?.check()?;
+            (history, finding)
+        }
+    };
+    if let Some(path) = &args.report {
+        let page = render(&history.file, &finding, &Activity::of(&history), true, &catalog()?.template(TEMPLATE)?)?;
+        Entry::text(page).write(&std::path::absolute(path).unwrap_or(path.clone()))?;
+    }
+    let verdict = finding.verdict();
+    terminal.result(&Judged { verdict, finding: &finding }, || {
+        let parts = [finding.model.clone(), finding.summary()].into_iter().chain(finding.doubts.clone());
+        let parts: Vec<String> = parts.filter(|part| !part.is_empty()).collect();
+        format!("{}{verdict}: {}", finding.explain(), parts.join("; "))
+    });
+    // The process is about to end, and freeing a large history piece by piece would take seconds.
+    std::mem::forget(history);
+    Ok(outcome_of(verdict))
+}

@@ -1,0 +1,108 @@
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::Outcome;
+use super::check::history::HistoryArgs;
+use super::terminal::Terminal;
+use crate::check::history::{Checker, Exhibit};
+use crate::error::{Error, Result};
+use crate::history::access::{self, Access};
+use crate::history::{self, Datum, History, Operation};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: HistoryArgs,
+    #[command(subcommand)]
+    query: Query,
+}
+
+#[derive(clap::Subcommand)]
+enum Query {
+    /// Every attempt to create or write this id, element or value
+    Created {
+        #[arg(value_parser = str::parse::<Datum>, allow_hyphen_values = true)]
+        id: Datum,
+    },
+    /// Every read that returned it
+    Reads {
+        #[arg(value_parser = str::parse::<Datum>, allow_hyphen_values = true)]
+        id: Datum,
+    },
+    /// Every operation on this key
+    Key {
+        #[arg(value_parser = str::parse::<Datum>, allow_hyphen_values = true)]
+        key: Datum,
+    },
+    /// The model's state after the operation with this index
+    State { index: i64 },
+}
+
+#[derive(Serialize)]
+struct Match<'a> {
+    #[serde(flatten)]
+    operation: &'a Operation,
+    /// The parts of it that were asked about.
+    matches: Vec<&'a Datum>,
+}
+
+pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
+    let (history, budget) = args.source.open()?;
+    match &args.query {
+        Query::Created { id } => list(&history, |access| access.is_write && is_same(access.id, id), terminal),
+        Query::Reads { id } => list(&history, |access| !access.is_write && is_same(access.id, id), terminal),
+        Query::Key { key } => list(&history, |access| is_same(access.key, key), terminal),
+        Query::State { index } => {
+            let operation = history.operations.iter().take_while(|operation| operation.index <= *index).last();
+            let operation =
+                operation.ok_or_else(|| Error::input(format!("no operation had begun by index {index}")))?;
+            let state = Checker::new(&history, args.source.options, budget)?.state_after(operation)?;
+            let parts: IndexMap<_, _> = state.iter().map(|(name, part)| (name, part)).collect();
+            #[derive(Serialize)]
+            struct Answer<'a> {
+                after: &'a Operation,
+                state: &'a IndexMap<&'a String, &'a Datum>,
+            }
+            terminal.result(&Answer { after: operation, state: &parts }, || {
+                let parts: String = parts.iter().map(|(name, part)| format!("  {name}: {part}\n")).collect();
+                format!("After {}\n{parts}", Exhibit::from(operation))
+            });
+        }
+    }
+    Ok(None)
+}
+
+/// A shell drops the quotes that would tell `"7"` from `7`.
+fn is_same(found: &Datum, asked: &Datum) -> bool {
+    found == asked || (asked.text().is_none() && found.text().is_some_and(|text| text == asked.to_string()))
+}
+
+fn list(history: &History, is_meant: impl Fn(&Access) -> bool, terminal: &Terminal) {
+    let are_values_keyed = access::has_keyed_values(&history.operations);
+    let outcomes = [history::Outcome::Ok, history::Outcome::Info, history::Outcome::Fail];
+    let mut groups: IndexMap<String, Vec<Match>> = outcomes.map(|outcome| (outcome.to_string(), Vec::new())).into();
+    for operation in &history.operations {
+        let accesses = access::accesses(operation, are_values_keyed);
+        let mut matches: Vec<&Datum> = accesses.into_iter().filter(&is_meant).map(|access| access.within).collect();
+        matches.dedup();
+        groups[&operation.outcome.to_string()].extend((!matches.is_empty()).then_some(Match { operation, matches }));
+    }
+    terminal.result(&groups, || {
+        let line = |found: &Match| {
+            let mut exhibit = Exhibit::from(found.operation);
+            // Of a batch of records, only those that were asked about.
+            if matches!(found.matches[0], Datum::Map(_)) {
+                exhibit.text = format!(
+                    "{} {}",
+                    found.operation.f.escape_debug(),
+                    Datum::from_iter(found.matches.iter().copied().cloned())
+                );
+            }
+            format!("  {exhibit}\n")
+        };
+        let group = |(outcome, found): (&String, &Vec<Match>)| {
+            format!("{outcome}: {}\n{}", found.len(), found.iter().map(line).collect::<String>())
+        };
+        groups.iter().map(group).collect()
+    });
+}

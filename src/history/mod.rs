@@ -1,0 +1,120 @@
+//! What clients asked of a system and what they were told, in Jepsen's form.
+
+pub mod access;
+mod datum;
+pub mod event;
+mod read;
+mod syntax;
+
+use compact_str::CompactString;
+pub use datum::Datum;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+
+/// The process whose events are faults.
+pub const NEMESIS: &str = "nemesis";
+/// The process whose events describe the history itself, with these two functions.
+pub const NARRATOR: &str = "topo";
+pub const DECLARE: &str = "declare";
+pub const FINAL_READS_DONE: &str = "final-reads-done";
+
+#[derive(Default)]
+pub struct History {
+    pub file: String,
+    /// In the order of their invocations.
+    pub operations: Vec<Operation>,
+    pub faults: Vec<event::Event>,
+    /// The model and its options, as the workload that recorded this declared them.
+    pub declaration: Datum,
+    pub has_final_reads: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Ok,
+    /// It did not happen.
+    Fail,
+    /// It may have happened, or may yet.
+    Info,
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// An invocation with its completion.
+#[derive(Clone, Debug, Serialize)]
+pub struct Operation {
+    /// The invocation's, which is the operation's name.
+    pub index: i64,
+    pub line: usize,
+    pub process: Datum,
+    pub f: CompactString,
+    #[serde(skip_serializing_if = "Datum::is_nil")]
+    pub key: Datum,
+    pub input: Datum,
+    pub outcome: Outcome,
+    pub output: Datum,
+    /// A map of the events' other keys.
+    #[serde(skip_serializing_if = "Datum::is_nil")]
+    pub extra: Datum,
+    /// Places in the file, which decide what preceded what. One that may yet happen completes at `NEVER`.
+    #[serde(skip)]
+    pub invoked: usize,
+    #[serde(skip)]
+    pub completed: usize,
+    /// In nanoseconds, and only for pictures.
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+}
+
+pub const NEVER: usize = usize::MAX;
+
+impl Operation {
+    pub fn is_ok(&self) -> bool {
+        self.outcome == Outcome::Ok
+    }
+
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.completed < other.invoked
+    }
+
+    /// Such as `read → 3`, or `cas [1 2]`.
+    pub fn describe(&self) -> String {
+        let is_answer = self.is_ok() && self.output != self.input && !self.output.is_nil();
+        let is_read = self.is_ok() && ["read", "get"].contains(&self.f.as_str());
+        let key = (!self.key.is_nil()).then(|| format!("key {}:", self.key.brief()));
+        let name = (!self.f.is_empty()).then(|| self.f.escape_debug().to_string());
+        // A transaction's answer repeats its question.
+        let is_repeated = is_read || (is_answer && access::is_transaction(self));
+        let input = (!self.input.is_nil() && !is_repeated).then(|| self.input.brief());
+        let output = (is_answer || is_read).then(|| format!("→ {}", self.output.brief()));
+        [key, name, input, output].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl History {
+    /// For an operation that the model cannot make sense of.
+    pub fn error(&self, operation: &Operation, why: impl std::fmt::Display) -> Error {
+        Error::input(format!("{}:{}: {why}", self.file, operation.line))
+    }
+
+    /// Refuses any function but these, since skipping one could hide an anomaly.
+    pub fn expect_functions(&self, known: &[&str]) -> Result<(), Error> {
+        let Some(odd) = self.operations.iter().find(|operation| !known.contains(&operation.f.as_str())) else {
+            return Ok(());
+        };
+        Err(self.error(odd, format_args!("this model has no function {:?}", odd.f)).suggest(&odd.f, known))
+    }
+
+    pub fn by_key(&self) -> IndexMap<&Datum, Vec<&Operation>> {
+        let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+        self.operations.iter().for_each(|operation| groups.entry(&operation.key).or_default().push(operation));
+        groups
+    }
+}
