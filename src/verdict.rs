@@ -11,6 +11,17 @@ pub enum Verdict {
     Invalid,
 }
 
+impl Verdict {
+    /// What was found stands, whatever was left in doubt.
+    pub fn of(has_failure: bool, has_doubt: bool) -> Self {
+        match (has_failure, has_doubt) {
+            (true, _) => Self::Invalid,
+            (false, true) => Self::Unknown,
+            (false, false) => Self::Valid,
+        }
+    }
+}
+
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {

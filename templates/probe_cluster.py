@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""What `topo test` asks of the cluster: `roles` as they change, or whether it has `recovered`."""
+"""What `topo test` and schedules ask of the cluster.
+
+Usage: probe_cluster.py roles | recovered | write CONCERN
+"""
 
 import sys
 import time
@@ -16,6 +19,7 @@ from form_cluster import (
     entry_point,
     hosts_of,
     primary_of,
+    retry,
     run,
     write_to_majority,
 )
@@ -49,12 +53,22 @@ def check_recovery() -> None:
     run(entry_point(), {"ping": 1})
 
 
+def write(concern: str) -> None:
+    acknowledged = {"w": int(concern) if concern.isdigit() else concern, "j": True}
+    primary = connect(primary_of(CLUSTER["sets"][-1]["config"]))
+    reply = primary.test.command("insert", "written", documents=[{}], writeConcern=acknowledged)
+    if "writeErrors" in reply or "writeConcernError" in reply:
+        raise NotYetError(reply)
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "roles":
         hosts = (
             host for replica_set in CLUSTER["sets"] for host in hosts_of(replica_set["config"])
         )
         concurrently(partial(follow, host) for host in hosts)
+    elif sys.argv[1] == "write":
+        retry("a document is written", partial(write, sys.argv[2]))
     else:
         try:
             check_recovery()

@@ -2,6 +2,7 @@
 
 mod linearizability;
 mod list_append;
+mod trace;
 
 use std::ffi::OsStr;
 use std::process::{Command, ExitCode};
@@ -12,7 +13,8 @@ type Target = (String, String, bool);
 
 fn main() -> ExitCode {
     let rounds = std::env::args().nth(1).and_then(|rounds| rounds.parse().ok()).unwrap_or(3);
-    let targets: Vec<Target> = [linearizability::targets(rounds), list_append::targets(rounds)].concat();
+    let targets: Vec<Target> =
+        [linearizability::targets(rounds), list_append::targets(rounds), trace::targets(rounds)].concat();
     for (target, result, is_met) in &targets {
         println!("| {target} | {result} | {} |", if *is_met { "met" } else { "MISSED" });
     }

@@ -55,6 +55,13 @@ pub struct Build {
 }
 
 impl Build {
+    /// In memory only, so that the verbose logs never reach a launch.
+    pub fn with_trace_logging(mut self) -> Result<Self> {
+        crate::mongodb::logs::raise_verbosity(&mut self.plan);
+        self.bundle.files.graft("", crate::bundle::scripts::render(&self.plan)?);
+        Ok(self)
+    }
+
     /// With the config image last.
     pub fn images(&self) -> impl Iterator<Item = &NamedImage> {
         self.service_images.iter().chain([&self.config_image])

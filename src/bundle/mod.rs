@@ -1,6 +1,6 @@
 //! From a plan to the files that Compose and Antithesis are given. Nothing here does I/O.
 
-mod scripts;
+pub mod scripts;
 
 use std::collections::BTreeMap;
 

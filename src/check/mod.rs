@@ -2,6 +2,7 @@
 
 mod assertions;
 pub mod history;
+pub mod trace;
 
 pub use assertions::Assertions;
 use serde::{Deserialize, Serialize};
@@ -30,7 +31,7 @@ impl From<Verdict> for Status {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Property {
     pub name: String,
-    /// `built-in`, `history`, or the kind of assertion.
+    /// `built-in`, `history`, `trace`, or the kind of assertion.
     pub kind: String,
     pub status: Status,
     /// What the status rests on, in words.

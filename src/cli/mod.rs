@@ -86,7 +86,7 @@ enum Command {
     Replay(replay::Args),
     /// Show a run's results again, and rewrite its HTML and JUnit reports
     Report(report::Args),
-    /// Check a recorded history against a model
+    /// Check a history against a model, or a replica set's logs against RaftMongo
     #[command(subcommand)]
     Check(check::Command),
     /// Ask a history where an id came from, who read it, or the model's state at a step

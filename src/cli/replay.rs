@@ -7,7 +7,7 @@ use super::terminal::{Terminal, plural};
 use super::test::LimitArgs;
 use super::{Outcome, outcome_of, report};
 use crate::build::Wanted;
-use crate::catalog::Shelf;
+use crate::catalog::{Folder, Shelf};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::files::{Stored, shown};
@@ -60,7 +60,11 @@ impl Failure {
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let path = if args.schedule.is_dir() { args.schedule.join(SCHEDULE_FILE) } else { args.schedule.clone() };
-    let (mut schedule, document) = Schedule::read(&path)?;
+    let built_in = built_in_schedule(&path);
+    let (mut schedule, document) = match &built_in {
+        Some((_, folder, file)) => Schedule::from_document(folder.document(file)?)?,
+        None => Schedule::read(&path)?,
+    };
     // Resolved now, because each run moves the `latest` link.
     let path = path.canonicalize().unwrap_or(path);
     let recorded = if path.ends_with(SCHEDULE_FILE) || path.ends_with(SHRUNK_FILE) {
@@ -71,7 +75,11 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
 
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
-    let topology = args.topology.clone().or(schedule.topology.clone()).or_else(|| owning_topology(&path));
+    let topology = args
+        .topology
+        .clone()
+        .or(schedule.topology.clone())
+        .or_else(|| built_in.map(|(name, ..)| name).or(owning_topology(&path)));
     let build = workspace.current_build(topology.as_deref().map_or(Wanted::Latest, Wanted::Topology)).await?;
     let templates: Vec<String> = schedule
         .templates()
@@ -79,6 +87,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         .filter(|name| workspace.catalog.find(Shelf::TestComposer, name).is_some())
         .collect();
     let build = workspace.with_templates(build, &templates).await?;
+    let build = if schedule.trace { build.with_trace_logging()? } else { build };
     if recorded.as_ref().is_some_and(|recorded| recorded.images != build.record.images) {
         terminal.warn("the images differ from those that this schedule was recorded with");
     }
@@ -125,12 +134,12 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         let shrunk = shrunk
             .iter()
             .map(|(path, before, after)| format!("Shrunk from {} to {after}: {path}\n", plural(*before, "fault")));
-        let what = failure.as_ref().map_or("Something".into(), |failure| format!("\"{}\"", failure.property));
+        let what = failure.as_ref().map_or("A property".into(), |failure| format!("\"{}\"", failure.property));
         let rate = format!(
             "{what} failed in {reproduced} of {}. A schedule fixes the faults, not the system's own timing.",
             plural(count, "replay")
         );
-        report::describe(worst) + &shrunk.collect::<String>() + &rate
+        report::describe(worst) + &shrunk.collect::<String>() + if count > 1 || failure.is_some() { &rate } else { "" }
     });
     Ok(outcome_of(worst.verdict))
 }
@@ -161,6 +170,13 @@ async fn shrink(
     }
     terminal.warn("--max-runs ran out, so a smaller schedule may exist");
     Ok(shrinker.best())
+}
+
+/// `topologies/NAME/schedules/FILE` is there even in an empty folder, as the topology is.
+fn built_in_schedule(path: &Path) -> Option<(String, Folder, String)> {
+    let (name, file) = path.to_str()?.strip_prefix("topologies/")?.split_once('/')?;
+    let folder = super::catalog().ok()?.find(Shelf::Topologies, name)?;
+    (folder.is_built_in() && folder.has(file)).then(|| (name.into(), folder, file.into()))
 }
 
 /// A schedule in `topologies/NAME/schedules/` is that topology's.

@@ -35,8 +35,9 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
 pub fn summary(results: &Results) -> Value {
     let mut summary = json!(results);
     summary.as_object_mut().map(|keys| keys.shift_remove("timelines"));
-    for history in summary.get_mut("histories").and_then(Value::as_array_mut).into_iter().flatten() {
-        history.as_object_mut().map(|keys| keys.shift_remove("activity"));
+    for (list, plot) in [("histories", "activity"), ("traces", "lanes")] {
+        let checked = summary.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        checked.filter_map(Value::as_object_mut).for_each(|keys| drop(keys.shift_remove(plot)));
     }
     summary
 }
@@ -54,7 +55,7 @@ pub fn describe(results: &Results) -> String {
     for (property, first) in
         results.failures().filter_map(|property| Some((property, property.counterexample.as_ref()?)))
     {
-        let detail: String = printable(&first.detail).chars().take(2000).collect();
+        let detail: String = printable(&first.detail).chars().take(4000).collect();
         text += &format!(
             "\n{}: first at {:.1} s, in {}\n  {}\n",
             printable(&property.name),

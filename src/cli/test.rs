@@ -35,6 +35,9 @@ pub struct Args {
     /// Set a variable for the test commands, such as WRITE_CONCERN=1; it is kept in the schedule
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, Scalar)>,
+    /// Make mongod log enough, and check each replica set's logs against RaftMongo
+    #[arg(long)]
+    trace: bool,
     /// Show an always or reachable assertion that was never reached, and do not fail for it
     #[arg(long)]
     allow_unreached: bool,
@@ -76,6 +79,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let build = args.source.build(&workspace).await?;
     let is_shelved = |name: &&String| workspace.catalog.find(Shelf::TestComposer, name).is_some();
     let build = workspace.with_templates(build, args.template.iter().filter(is_shelved)).await?;
+    let build = if args.trace { build.with_trace_logging()? } else { build };
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     terminal.note(&format!("Seed {seed}"));
@@ -87,6 +91,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         target,
         parallel: args.parallel as usize,
         environment: args.env.into_iter().collect(),
+        trace: args.trace,
     };
     let rehearsal = Rehearsal::new(&build, engine, args.limits.limits(), &workspace).await?;
     let results = rehearsal

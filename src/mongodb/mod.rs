@@ -1,10 +1,11 @@
 //! Everything that topo knows about MongoDB. It expands sets and shards into ordinary services,
-//! and reads no file but those of a MongoDB checkout.
+//! and reads no file but mongod's logs and those of a MongoDB checkout.
 
 mod binaries;
 pub mod checkout;
 mod cluster;
 mod flags;
+pub mod logs;
 mod spec;
 pub mod suite;
 pub mod suite_files;

@@ -7,13 +7,11 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+pub use super::checked::{CheckedHistory, CheckedTrace};
 use super::schedule::Family;
 use crate::build::ImageSummary;
-use crate::check::history::Finding;
-use crate::check::{Assertions, Counterexample, Property, Status};
+use crate::check::{Assertions, Counterexample, Property, Status, trace};
 use crate::files::Stored;
-use crate::report::activity::Activity;
-use crate::topology::WORKLOAD;
 use crate::verdict::Verdict;
 
 /// `results.json` of `topo test` and `topo replay`. All times are seconds since `started_at`.
@@ -34,6 +32,8 @@ pub struct Results {
     pub timelines: Vec<Timeline>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub histories: Vec<CheckedHistory>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traces: Vec<CheckedTrace>,
     /// The run record's folder.
     pub record: PathBuf,
 }
@@ -42,41 +42,18 @@ impl Stored for Results {
     const VERSION: u64 = 1;
 }
 
+/// Since 1970.
+fn milliseconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+}
+
 impl Results {
+    pub fn started_milliseconds(&self) -> i64 {
+        humantime::parse_rfc3339(&self.started_at).map_or(0, milliseconds)
+    }
+
     pub fn failures(&self) -> impl Iterator<Item = &Property> {
         self.properties.iter().filter(|property| property.status == Status::Failed)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct CheckedHistory {
-    /// As the workload named it.
-    pub name: String,
-    /// In the run record.
-    pub file: String,
-    pub timeline: usize,
-    #[serde(flatten)]
-    pub finding: Finding,
-    pub activity: Activity,
-}
-
-impl CheckedHistory {
-    fn property(&self) -> Property {
-        let Self { name, timeline, finding, .. } = self;
-        let counterexample = finding.anomalies.first().map(|first| Counterexample {
-            timeline: *timeline,
-            seconds: first.witness.operations.iter().filter_map(|shown| shown.seconds).fold(0.0, f64::max),
-            service: WORKLOAD.into(),
-            detail: finding.explain(),
-            logs: String::new(),
-        });
-        Property {
-            name: format!("The history of {name} fits its model"),
-            kind: "history".into(),
-            status: finding.verdict().into(),
-            summary: format!("{}: {}", finding.model, finding.summary()),
-            counterexample,
-        }
     }
 }
 
@@ -154,6 +131,7 @@ pub struct Journal {
     started: Instant,
     pub timelines: Vec<Timeline>,
     pub histories: Vec<CheckedHistory>,
+    pub traces: Vec<CheckedTrace>,
     pub assertions: Assertions,
     /// Only those that were checked: how often each held, and each violation.
     built_in: BTreeMap<BuiltIn, (usize, Vec<Counterexample>)>,
@@ -164,12 +142,13 @@ pub struct Journal {
 
 impl Default for Journal {
     fn default() -> Self {
-        let (timelines, histories, assertions, built_in, doubts, damaged) = Default::default();
+        let (timelines, histories, traces, assertions, built_in, doubts, damaged) = Default::default();
         Self {
             started_at: SystemTime::now(),
             started: Instant::now(),
             timelines,
             histories,
+            traces,
             assertions,
             built_in,
             doubts,
@@ -218,6 +197,11 @@ impl Journal {
         for checked in &self.histories {
             properties.push(checked.property());
             self.doubts.extend(checked.finding.doubts.iter().map(|doubt| format!("{}: {doubt}", checked.file)));
+        }
+        for checked in &self.traces {
+            properties.push(checked.property(milliseconds(self.started_at)));
+            let trace::Finding { replica_set, doubts, .. } = &checked.finding;
+            self.doubts.extend(doubts.iter().map(|doubt| format!("the trace of {replica_set}: {doubt}")));
         }
         properties.sort_by_key(|property| property.status);
         properties

@@ -1,5 +1,6 @@
 //! Runs a build on this machine: in place, or in a sandbox of its own.
 
+mod checked;
 pub mod composer;
 mod evidence;
 mod faults;
@@ -17,6 +18,7 @@ mod sdk;
 pub mod smoke;
 mod stage;
 mod startup;
+mod traces;
 
 pub use record::{REPORT_FILE, RESULTS_FILE};
 pub use rehearse::{Rehearsal, Script};

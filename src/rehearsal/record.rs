@@ -5,12 +5,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::journal::{CheckedHistory, Results};
+use super::journal::{CheckedHistory, CheckedTrace, Results};
 use crate::catalog::Catalog;
 use crate::check::Property;
 use crate::error::{Context, Result};
 use crate::files::{self, Stored, shown};
-use crate::report::{history, html, junit};
+use crate::report::{history, html, junit, trace};
 use crate::tree::Entry;
 use crate::verdict::Verdict;
 
@@ -42,9 +42,16 @@ pub fn write_reports(results: &Results, folder: &Path, catalog: &Catalog) -> Res
     let template = catalog.template(history::TEMPLATE)?;
     let section = |checked: &CheckedHistory| {
         let title = format!("History of {}, in {}", checked.name, checked.file);
-        history::render(&title, &checked.finding, &checked.activity, false, &template)
+        Ok((checked.timeline, history::render(&title, &checked.finding, &checked.activity, &template)?))
     };
-    let sections = results.histories.iter().map(section).collect::<Result<Vec<_>>>()?;
+    let (trace_template, started) = (catalog.template(trace::TEMPLATE)?, results.started_milliseconds());
+    let trace_section = |checked: &CheckedTrace| {
+        let at = |seconds: f64| started + (1000.0 * seconds) as i64;
+        let span = results.timelines.get(checked.timeline).map(|timeline| (at(timeline.start), at(timeline.end)));
+        Ok((checked.timeline, trace::render(&checked.finding, &checked.lanes, span, &trace_template)?))
+    };
+    let sections = results.traces.iter().map(trace_section).chain(results.histories.iter().map(section));
+    let sections = sections.collect::<Result<Vec<_>>>()?;
     Entry::text(html::render(results, &sections, &catalog.template("report.html.tera")?)?)
         .write(&folder.join(REPORT_FILE))
 }

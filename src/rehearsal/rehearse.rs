@@ -12,7 +12,7 @@ use super::journal::{BuiltIn, Journal, Results, Timeline};
 use super::sandbox::Sandbox;
 use super::schedule::{Family, Kind, SCHEDULE_FILE, Schedule, Step, Wishes};
 use super::stage::{self, Inventory, Limits, Setting, Stage};
-use super::{evidence, histories, record};
+use super::{evidence, histories, record, traces};
 use crate::build::{Build, Workspace};
 use crate::engine::Engine;
 use crate::error::{self, Error, Result};
@@ -114,6 +114,7 @@ impl<'a> Rehearsal<'a> {
             properties,
             timelines: std::mem::take(&mut journal.timelines),
             histories: std::mem::take(&mut journal.histories),
+            traces: std::mem::take(&mut journal.traces),
             record: shown(&folder).into(),
         };
         record::save(&results, &folder, &self.workspace.catalog)?;
@@ -141,10 +142,14 @@ impl<'a> Rehearsal<'a> {
         let outcome = self.start_and_perform(run, index, &sandbox).await;
         let end = journal.borrow().now();
         journal.borrow_mut().timeline().end = end;
-        let saved = sandbox.save_logs().await.and(histories::collect(&sandbox, run.folder, journal).await);
+        let wants_trace = run.schedule.as_ref().is_some_and(|schedule| schedule.trace);
+        let stopped = if wants_trace { traces::stop_everything(&sandbox).await } else { Ok(()) };
+        let saved = stopped.and(sandbox.save_logs().await).and(histories::collect(&sandbox, run.folder, journal).await);
         let removed = sandbox.remove(self.workspace).await;
         self.check_logs(&logs, &mut journal.borrow_mut());
-        outcome.and_then(|has_started| saved.and(removed).map(|()| has_started))
+        let traced =
+            if wants_trace { traces::check(&self.build.plan, &logs, &mut journal.borrow_mut()) } else { Ok(()) };
+        outcome.and_then(|has_started| saved.and(removed).and(traced).map(|()| has_started))
     }
 
     async fn start_and_perform(&self, run: &mut Run<'_>, index: usize, sandbox: &Sandbox) -> Result<bool> {

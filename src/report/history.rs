@@ -41,8 +41,7 @@ struct Plot {
     lines: Vec<(&'static str, String)>,
 }
 
-/// With `is_page`, a whole document, and otherwise a section of one.
-pub fn render(title: &str, finding: &Finding, activity: &Activity, is_page: bool, template: &str) -> Result<String> {
+pub fn render(title: &str, finding: &Finding, activity: &Activity, template: &str) -> Result<String> {
     let percent =
         |seconds: f64| (100.0 * (seconds - activity.start) / (activity.end - activity.start)).clamp(0.0, 100.0);
     let bands: Vec<_> = activity
@@ -53,7 +52,6 @@ pub fn render(title: &str, finding: &Finding, activity: &Activity, is_page: bool
     let plots = if activity.slices.is_empty() { Vec::new() } else { vec![latency(activity), throughput(activity)] };
     Renderer::default()
         .set("title", &title)
-        .set("is_page", &is_page)
         .set("finding", finding)
         .set("verdict", &finding.verdict())
         .set("summary", &finding.summary())

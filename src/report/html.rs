@@ -32,8 +32,8 @@ struct Bar {
     title: String,
 }
 
-/// `sections` are HTML, and go below the timelines.
-pub fn render(results: &Results, sections: &[String], template: &str) -> Result<String> {
+/// `sections` are HTML, each for below the timeline of its number.
+pub fn render(results: &Results, sections: &[(usize, String)], template: &str) -> Result<String> {
     let charts: Vec<Chart> =
         results.timelines.iter().enumerate().map(|(index, timeline)| chart(results, index, timeline)).collect();
     // The name's ending is what makes Tera escape every value.

@@ -4,6 +4,8 @@ pub mod activity;
 pub mod history;
 pub mod html;
 pub mod junit;
+pub mod tla;
+pub mod trace;
 
 /// Text for XML or HTML, in an element or a quoted attribute. XML 1.0 has no way to write most
 /// control characters, so they become U+FFFD.

@@ -23,3 +23,4 @@ mod secrets;
 mod stored;
 mod suites;
 mod support;
+mod traces;

@@ -89,11 +89,7 @@ impl Witness {
 
 impl Finding {
     pub fn verdict(&self) -> Verdict {
-        match (self.anomalies.is_empty(), self.doubts.is_empty()) {
-            (false, _) => Verdict::Invalid,
-            (true, false) => Verdict::Unknown,
-            (true, true) => Verdict::Valid,
-        }
+        Verdict::of(!self.anomalies.is_empty(), !self.doubts.is_empty())
     }
 
     /// Only the first of a kind is explained.

@@ -11,7 +11,6 @@ use crate::error::{Kind, Result};
 use crate::history::History;
 use crate::report::activity::Activity;
 use crate::report::history::{TEMPLATE, render};
-use crate::tree::Entry;
 use crate::verdict::Verdict;
 
 #[derive(clap::Args)]
@@ -64,8 +63,8 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         }
     };
     if let Some(path) = &args.report {
-        let page = render(&history.file, &finding, &Activity::of(&history), true, &catalog()?.template(TEMPLATE)?)?;
-        Entry::text(page).write(&std::path::absolute(path).unwrap_or(path.clone()))?;
+        let section = render(&history.file, &finding, &Activity::of(&history), &catalog()?.template(TEMPLATE)?)?;
+        super::write_page(path, &history.file, &section)?;
     }
     let verdict = finding.verdict();
     terminal.result(&Judged { verdict, finding: &finding }, || {

@@ -111,7 +111,7 @@ proptest! {
         let mut commands: Vec<_> = shape.iter().enumerate().map(|(number, (template, prefix))| command(*template, Prefix::ALL[*prefix].0, number)).collect();
         commands.sort();
         let nodes = ["a", "b", "c"].map(|name| Node { name: name.into(), group: "g".into() });
-        let wishes = Wishes { seed: seed.into(), duration: Duration::from_secs(200), kinds: Kind::DEFAULT.into(), target: None, parallel, environment: Default::default() };
+        let wishes = Wishes { seed: seed.into(), duration: Duration::from_secs(200), kinds: Kind::DEFAULT.into(),  parallel, ..Wishes::default() };
         let schedule = Schedule::generate("t", &wishes, &commands, &nodes, None);
         prop_assert_eq!(&schedule, &Schedule::generate("t", &wishes, &commands, &nodes, None));
 

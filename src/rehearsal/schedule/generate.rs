@@ -16,6 +16,7 @@ const LASTING: RangeInclusive<u64> = 14_000..=20_000;
 const BRIEF: RangeInclusive<u64> = 3000..=10_000;
 const CALM: RangeInclusive<u64> = 2000..=5000;
 
+#[derive(Clone, Default)]
 pub struct Wishes {
     pub seed: u64,
     /// For all timelines together.
@@ -25,6 +26,7 @@ pub struct Wishes {
     pub target: Option<Target>,
     pub parallel: usize,
     pub environment: Environment,
+    pub trace: bool,
 }
 
 /// A service that gets faults. A group is a replica set, or else the services that are alike.
@@ -82,6 +84,7 @@ impl Schedule {
             topology: Some(topology.to_owned()),
             seed: wishes.seed,
             environment: wishes.environment.clone(),
+            trace: wishes.trace,
             steps,
         }
     }
@@ -239,7 +242,7 @@ mod tests {
     fn random_disk_faults_leave_a_majority_undamaged() {
         let nodes = ["a", "b", "c", "d", "e"].map(|name| Node { name: name.into(), group: "g".into() });
         let (duration, kinds) = (Duration::from_secs(600), vec![Kind::Wipe, Kind::BitFlip]);
-        let wishes = Wishes { seed: 1, duration, kinds, target: None, parallel: 1, environment: Environment::new() };
+        let wishes = Wishes { seed: 1, duration, kinds, ..Wishes::default() };
         let schedule = Schedule::generate("t", &wishes, &[], &nodes, None);
         let hit: std::collections::HashSet<_> = schedule.faults().flat_map(|fault| fault.target.names()).collect();
         assert_eq!(hit.len(), 2);

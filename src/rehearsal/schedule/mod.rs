@@ -38,6 +38,9 @@ pub struct Schedule {
     /// Variables for every command that it runs.
     #[serde(default, skip_serializing_if = "Environment::is_empty")]
     pub environment: Environment,
+    /// Check each MongoDB replica set's logs against RaftMongo.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trace: bool,
     pub steps: Vec<Step>,
 }
 
@@ -131,7 +134,10 @@ pub enum Ending {
 impl Schedule {
     /// Also returns the document, so that later checks can name a step's line.
     pub fn read(path: &Path) -> Result<(Self, Document)> {
-        let mut document = Document::read(path)?;
+        Self::from_document(Document::read(path)?)
+    }
+
+    pub fn from_document(mut document: Document) -> Result<(Self, Document)> {
         files::check_version(&document.file, document.value["version"].as_u64(), VERSION)?;
         for index in 0..crate::compose::items(&document.value["steps"]).len() {
             let Some(step) = document.value["steps"].get_mut(index) else { break };

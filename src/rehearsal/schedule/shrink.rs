@@ -99,7 +99,7 @@ mod tests {
         #[test]
         fn finds_exactly_the_faults_that_are_needed(seed: u32, needed in prop::collection::btree_set(1usize..10, 0..4)) {
             let nodes = ["a", "b", "c"].map(|name| Node { name: name.into(), group: "g".into() });
-            let wishes = Wishes { seed: seed.into(), duration: Duration::from_secs(300), kinds: Kind::DEFAULT.into(), target: None, parallel: 1, environment: Default::default() };
+            let wishes = Wishes { seed: seed.into(), duration: Duration::from_secs(300), kinds: Kind::DEFAULT.into(),  parallel: 1, ..Wishes::default() };
             let ids = |schedule: &Schedule| schedule.faults().filter_map(|fault| fault.id.clone()).collect::<Vec<_>>();
             let needed: Vec<String> = needed.iter().map(|number| format!("f{number}")).collect();
 

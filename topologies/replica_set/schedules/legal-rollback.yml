@@ -1,0 +1,11 @@
+# A primary that is cut off takes a write that nobody else gets, and later rolls it back. Valid.
+version: 1
+trace: true
+steps:
+  - wait: { role: primary }
+  - inject: { id: cut, fault: partition, target: primary }
+  - run: { exec: [python3, /scripts/probe_cluster.py, write, 1] }
+  - wait: { role: primary, except: cut }
+  - heal: cut
+  - run: { exec: [python3, /scripts/probe_cluster.py, write, majority] }
+  - wait: { log: Rollback complete, service: cut }
