@@ -31,17 +31,22 @@ impl Renderer {
 
     /// Renders `text`, which is compiled once for each `file` name.
     pub fn render(&mut self, file: &str, text: &str) -> Result<String> {
-        let explain = |error: tera::Error| {
-            let error =
-                Error::input(format!("cannot render {file}: {}", describe(&error).trim_start_matches("error: ")));
-            if text.contains("${#") {
-                return error.help("bash's `${#` starts a Tera comment; put {% raw %} and {% endraw %} around it");
-            }
-            error
-        };
-        if !self.tera.contains_template(file) {
-            self.tera.add_raw_template(file, text).map_err(explain)?;
-        }
-        self.tera.render(file, &self.context).map_err(explain)
+        self.compile(file, text)?;
+        self.tera.render(file, &self.context).map_err(|error| explain(&error, file, text))
     }
+
+    pub fn compile(&mut self, file: &str, text: &str) -> Result<()> {
+        if self.tera.contains_template(file) {
+            return Ok(());
+        }
+        self.tera.add_raw_template(file, text).map_err(|error| explain(&error, file, text))
+    }
+}
+
+fn explain(error: &tera::Error, file: &str, text: &str) -> Error {
+    let error = Error::input(format!("cannot render {file}: {}", describe(error).trim_start_matches("error: ")));
+    if text.contains("${#") {
+        return error.help("bash's `${#` starts a Tera comment; put {% raw %} and {% endraw %} around it");
+    }
+    error
 }

@@ -82,7 +82,7 @@ enum Command {
     Smoke(smoke::Args),
     /// Rehearse an Antithesis run: Test Composer under faults, in isolation
     Test(Box<test::Args>),
-    /// Run a recorded or written schedule, or shrink a failing one
+    /// Run a schedule or a model checker's trace, or shrink a failing schedule
     Replay(replay::Args),
     /// Show a run's results again, and rewrite its HTML and JUnit reports
     Report(report::Args),

@@ -126,11 +126,11 @@ impl Cluster {
         let fatal_lines =
             Probes::default().fatal_lines().into_iter().chain([r#""s":"F""#]).map(str::to_owned).collect();
         Probes {
-            service: None,
             roles: probe("roles").filter(|_| !self.sets.is_empty()),
             role_names: vec!["primary".into(), "secondary".into()],
             recovered: probe("recovered"),
             fatal_lines: Some(fatal_lines),
+            ..Probes::default()
         }
     }
 

@@ -7,7 +7,8 @@ use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use crate::build::Build;
-use crate::compose::{Mount, as_mapping, entries_mut, items, set_entry};
+use crate::compose::{Mount, as_mapping, entries, entries_mut, items, set_entry};
+use crate::topology::NETWORK;
 use crate::tree::{Entry, Tree};
 
 /// On everything that a run creates, with the run's project name as its value.
@@ -23,15 +24,18 @@ pub const HISTORY_FOLDER: &str = "/topo/histories";
 pub const LEASED_FOLDER: &str = "/topo/open";
 pub const CLOCK_FOLDER: &str = "/topo/clock";
 pub const STOP_FOLDER: &str = "/topo/stop";
+pub const POINTS_FOLDER: &str = "/topo/points";
 const TOOLS_FOLDER: &str = "/topo/tools";
 
 /// What a run adds to its containers.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Instruments {
     None,
-    Collector,
-    /// A clock can be moved only in a program that was started with that in mind.
-    CollectorAndClocks,
+    /// A clock can be moved, or a point held, only in a program that was started with that in mind.
+    Collector {
+        clocks: bool,
+        points: bool,
+    },
 }
 
 impl Instruments {
@@ -40,13 +44,19 @@ impl Instruments {
             ("ANTITHESIS_OUTPUT_DIR", format!("{SDK_FOLDER}/{service}")),
             ("TOPO_HISTORIES", HISTORY_FOLDER.into()),
         ];
-        if self == Self::None {
+        let Self::Collector { clocks, points } = self else {
             variables.push(("ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{SDK_FOLDER}/{service}/main.jsonl")));
             return variables;
+        };
+        if points {
+            variables.extend([
+                ("TOPO_HOOK", format!("{TOOLS_FOLDER}/hook")),
+                ("TOPO_POINTS", format!("{POINTS_FOLDER}/{service}")),
+            ]);
         }
         variables.push(("ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{LEASED_FOLDER}/{service}")));
         variables.push(("ANTITHESIS_STOP_FAULTS", format!("{TOOLS_FOLDER}/stop_faults")));
-        if self == Self::CollectorAndClocks && gets_faults {
+        if clocks && gets_faults {
             variables.extend([
                 ("LD_PRELOAD", format!("{TOOLS_FOLDER}/topo_clock.so")),
                 ("TOPO_CLOCK_FILE", format!("{CLOCK_FOLDER}/{service}")),
@@ -159,6 +169,19 @@ pub fn move_subnet(compose: &mut Value, from: Ipv4Net, to: Ipv4Net) {
     for (_, network) in entries_mut(&mut compose["networks"]) {
         let pools = network.pointer_mut("/ipam/config").and_then(Value::as_array_mut).into_iter().flatten();
         pools.flat_map(entries_mut).for_each(|(_, value)| shift(value));
+    }
+}
+
+/// On an internal network the engine leaves a question about a stopped service unanswered, which
+/// stalls the asker for ten seconds. So the names on topo's own network go into `/etc/hosts`.
+pub fn pin_names(compose: &mut Value) {
+    let address = |service: &Value| service["networks"][NETWORK]["ipv4_address"].as_str().map(str::to_owned);
+    let hosts = entries(&compose["services"]).filter_map(|(name, service)| Some(format!("{name}:{}", address(service)?)));
+    let hosts = json!(hosts.collect::<Vec<_>>());
+    for (_, service) in entries_mut(&mut compose["services"]) {
+        if address(service).is_some() && service["extra_hosts"].is_null() {
+            service["extra_hosts"] = hosts.clone();
+        }
     }
 }
 

@@ -34,8 +34,25 @@ pub struct Results {
     pub histories: Vec<CheckedHistory>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traces: Vec<CheckedTrace>,
+    /// How many `expect` steps were met.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub conformed: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub divergence: Option<Divergence>,
     /// The run record's folder.
     pub record: PathBuf,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+/// The `expect` step that was not met.
+#[derive(Serialize, Deserialize)]
+pub struct Divergence {
+    pub after: String,
+    pub expected: serde_json::Value,
+    pub observed: serde_json::Value,
 }
 
 impl Stored for Results {
@@ -108,6 +125,7 @@ pub enum BuiltIn {
     Starts,
     CommandsPass,
     Expectations,
+    Conforms,
     NoExit,
     NoFatalLine,
     Recovers,
@@ -119,6 +137,7 @@ impl BuiltIn {
             Self::Starts => "The topology starts and emits setup_complete",
             Self::CommandsPass => "Commands exit 0",
             Self::Expectations => "Steps get the results that they expect",
+            Self::Conforms => "The system's state is the model's",
             Self::NoExit => "No container exits or runs out of memory unprovoked",
             Self::NoFatalLine => "No log has a fatal line",
             Self::Recovers => "The system recovers after healing",
@@ -132,6 +151,8 @@ pub struct Journal {
     pub timelines: Vec<Timeline>,
     pub histories: Vec<CheckedHistory>,
     pub traces: Vec<CheckedTrace>,
+    pub conformed: usize,
+    pub divergence: Option<Divergence>,
     pub assertions: Assertions,
     /// Only those that were checked: how often each held, and each violation.
     built_in: BTreeMap<BuiltIn, (usize, Vec<Counterexample>)>,
@@ -149,6 +170,8 @@ impl Default for Journal {
             timelines,
             histories,
             traces,
+            conformed: 0,
+            divergence: None,
             assertions,
             built_in,
             doubts,

@@ -92,7 +92,8 @@ impl<'a> Rehearsal<'a> {
 
         let mut journal = journal.borrow_mut();
         journal.doubts.extend(outcome.as_ref().err().map(|error| error.message.clone()));
-        if matches!(outcome, Ok(true)) && journal.timelines.iter().all(|timeline| timeline.commands.is_empty()) {
+        let was_idle = journal.conformed == 0 && journal.timelines.iter().all(|timeline| timeline.commands.is_empty());
+        if matches!(outcome, Ok(true)) && was_idle {
             journal.doubts.push("no command ran, so nothing exercised the system".into());
         }
         let mut properties = journal.properties(allow_unreached || !matches!(outcome, Ok(true)));
@@ -115,6 +116,8 @@ impl<'a> Rehearsal<'a> {
             timelines: std::mem::take(&mut journal.timelines),
             histories: std::mem::take(&mut journal.histories),
             traces: std::mem::take(&mut journal.traces),
+            conformed: journal.conformed,
+            divergence: journal.divergence.take(),
             record: shown(&folder).into(),
         };
         record::save(&results, &folder, &self.workspace.catalog)?;
@@ -131,7 +134,8 @@ impl<'a> Rehearsal<'a> {
             Script::Generated { wishes, .. } => wishes.kinds.contains(&Kind::Clock),
             Script::Given(schedule, _) => schedule.faults().any(|fault| fault.fault == Kind::Clock),
         };
-        let instruments = if has_clock_faults { Instruments::CollectorAndClocks } else { Instruments::Collector };
+        let points = run.schedule.as_ref().is_some_and(Schedule::uses_points);
+        let instruments = Instruments::Collector { clocks: has_clock_faults, points };
         let logs = evidence::log_folder(run.folder, index);
         let sandbox =
             Sandbox::new(self.build, self.engine.clone(), (run.folder, &logs), instruments, self.workspace).await?;

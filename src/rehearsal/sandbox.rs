@@ -108,6 +108,7 @@ impl Sandbox {
                 progress.note(&format!("{from} is in use, so this run takes {to}"));
                 isolation::move_subnet(&mut compose, from, to);
             }
+            isolation::pin_names(&mut compose);
             files::write_atomically(&self.project.files[0], yaml::emit(&compose).as_bytes(), 0o644)?;
             match self.project.compose(&["up", "--no-start", "--no-build"]).await {
                 // Another run took the subnet between our look and our request.

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Probes;
+use super::points::Points;
 use crate::mongodb::MongoDb;
 use crate::yaml::{Scalar, or_default};
 
@@ -30,6 +31,10 @@ pub struct TopologyFile {
     pub test_composer: Option<Vec<String>>,
     /// How `topo test` finds roles, recovery and fatal log lines.
     pub probes: Option<Probes>,
+    /// Places in the programs' code at which a schedule can hold them.
+    #[serde(deserialize_with = "or_default")]
+    #[schemars(skip_serializing_if = "IndexMap::is_empty")]
+    pub points: Points,
     /// Further files for the config image: the path there, then the path beside this file.
     #[serde(deserialize_with = "or_default")]
     pub files: IndexMap<String, PathBuf>,

@@ -5,8 +5,10 @@ mod compose_file;
 mod compose_images;
 mod definition;
 pub mod file;
+mod overrides;
 mod plan;
 mod planner;
+pub mod points;
 mod probes;
 mod services;
 mod shipping;
@@ -15,7 +17,8 @@ mod suite;
 mod test_templates;
 
 pub use compose_file::{ENV_FILE, relocated_text};
-pub use plan::{Init, Plan, Service, TEST_FOLDER, WORKLOAD};
+pub use definition::NETWORK;
+pub use plan::{Init, MODEL_FILE, Plan, Service, TEST_FOLDER, WORKLOAD};
 pub use probes::Probes;
 pub use services::MAX_SERVICES;
 pub use source::{PlanOptions, Source, TOPOLOGY_FILE, image_name};
@@ -29,6 +32,9 @@ pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result
         (Source::Suite(suite), _) => suite::plan_suite(source.name(catalog), suite, options, catalog)?,
         (_, Some(flag)) => return Err(Error::input(format!("{flag} goes with --suite"))),
         _ => match source.open(catalog)? {
+            opened if opened.is_compose() && !(options.image.is_empty() && options.count.is_empty()) => {
+                return Err(Error::input("--image and --count apply to a topology.yml; edit the compose file instead"));
+            }
             opened if opened.is_compose() => compose_file::plan_compose(opened, options, catalog)?,
             opened => planner::plan_topology(opened, options, catalog)?,
         },

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Probes;
+use super::points::Points;
 use crate::compose::variables::Variables;
 use crate::compose::{self, HostPath};
 use crate::image::recipe::ImagePlan;
@@ -18,6 +19,7 @@ use crate::yaml::Document;
 
 /// The service that forms the cluster and runs the tests.
 pub const WORKLOAD: &str = "workload";
+pub const MODEL_FILE: &str = "model.yml.tera";
 /// Where Test Composer looks for templates, as a tree path.
 pub const TEST_FOLDER: &str = "opt/antithesis/test/v1";
 
@@ -42,6 +44,11 @@ pub struct Plan {
     pub lint_ignore: Ignored,
     #[serde(skip)]
     pub probes: Probes,
+    #[serde(skip)]
+    pub points: Points,
+    /// How a model checker's trace is enforced.
+    #[serde(skip)]
+    pub model: Option<Arc<Template>>,
     /// The images that topo builds.
     #[serde(skip)]
     pub images: Vec<ImagePlan>,
@@ -118,6 +125,8 @@ impl Plan {
             conventions,
             lint_ignore,
             probes,
+            points: Points::new(),
+            model: None,
             images,
             files,
             tests,

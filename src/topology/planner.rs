@@ -8,10 +8,10 @@ use serde_json::json;
 use super::addresses::Network;
 use super::definition::NETWORK;
 use super::file::{ServiceSpec, TopologyFile};
-use super::plan::{Plan, WORKLOAD};
+use super::plan::{MODEL_FILE, Plan, Template, WORKLOAD};
 use super::services::Expander;
 use super::source::{Opened, PlanOptions};
-use super::{shipping, test_templates};
+use super::{overrides, points, shipping, test_templates};
 use crate::catalog::{Catalog, Folder, Shelf};
 use crate::error::{Error, Result};
 use crate::files;
@@ -48,7 +48,10 @@ pub fn plan_services(
     options: &PlanOptions,
     catalog: &Catalog,
 ) -> Result<Plan> {
-    let specs = merge_specs(cluster.as_ref(), file.services, &opened)?;
+    let mut specs = merge_specs(cluster.as_ref(), file.services, &opened)?;
+    overrides::apply(&mut specs, options)?;
+    points::check(&file.points, &opened.document, &["points"])?;
+    let model = opened.folder.has(MODEL_FILE).then(|| opened.folder.text(MODEL_FILE)).transpose()?;
     let network = Network::new(&file.network.unwrap_or_default(), &opened.document)?;
     let services = Expander { opened: &opened, catalog, network: &network }.expand(&specs)?;
     let image_names: IndexSet<&str> = services.iter().map(|service| service.image.as_str()).collect();
@@ -64,16 +67,15 @@ pub fn plan_services(
         subnet: Some(network.subnet),
         images,
         probes: file.probes.unwrap_or_default(),
+        points: file.points,
+        model: model.map(|text| Template { file: opened.folder.label(MODEL_FILE), text }.into()),
         compose: json!({"networks": networks}),
         lint_ignore: Ignored::read(&file.lint_ignore, &opened.document, &["lint_ignore"])?,
         ..Plan::new(opened.name.clone(), services, opened.document.clone())
     };
     clear_entrypoints(&mut plan);
 
-    let mut scripts = Tree::default();
-    for name in ["setup_complete.sh", "assertions.py", "history.py"] {
-        scripts.insert(name, Entry::script(catalog.template(name)?));
-    }
+    let mut scripts = common_scripts(&plan, catalog)?;
     let (mut templates, mut lacking) = (file.test_composer, Vec::new());
     if let Some(cluster) = &cluster {
         scripts.graft("", cluster.scripts());
@@ -108,6 +110,21 @@ pub fn plan_services(
         catalog,
     )?;
     Ok(plan)
+}
+
+/// What `/scripts` holds for any system.
+fn common_scripts(plan: &Plan, catalog: &Catalog) -> Result<Tree> {
+    let mut scripts = Tree::default();
+    for name in ["setup_complete.sh", "assertions.py", "history.py"] {
+        scripts.insert(name, Entry::script(catalog.template(name)?));
+    }
+    let mut groups: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    plan.services.iter().for_each(|service| groups.entry(service.group()).or_default().push(&service.name));
+    scripts.insert("services.json", Entry::text(files::pretty_json(&groups)));
+    if let Some(rules) = points::byteman_rules(&plan.points, catalog)? {
+        scripts.insert(points::RULES_FILE, rules);
+    }
+    Ok(scripts)
 }
 
 fn merge_specs(

@@ -29,6 +29,8 @@ pub struct Probes {
     pub role_names: Vec<String>,
     /// A program that exits 0 once the system has recovered.
     pub recovered: Option<Vec<Scalar>>,
+    /// A program that prints a service's state as a JSON object, for `expect` steps. It runs in that service.
+    pub observe: Option<Vec<Scalar>>,
     /// A log line that holds any of these fails the run. The default knows the usual runtimes' crashes.
     pub fatal_lines: Option<Vec<String>>,
 }
@@ -41,6 +43,7 @@ impl Probes {
             role_names: if self.role_names.is_empty() { other.role_names } else { self.role_names },
             roles: self.roles.or(other.roles),
             recovered: self.recovered.or(other.recovered),
+            observe: self.observe.or(other.observe),
             fatal_lines: self.fatal_lines.or(other.fatal_lines),
         }
     }
@@ -55,6 +58,10 @@ impl Probes {
 
     pub fn recovered(&self) -> Option<Vec<String>> {
         self.recovered.as_deref().map(words)
+    }
+
+    pub fn observe(&self) -> Option<Vec<String>> {
+        self.observe.as_deref().map(words)
     }
 
     pub fn leader(&self) -> Option<&str> {

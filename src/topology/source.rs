@@ -52,6 +52,14 @@ pub struct PlanOptions {
     /// Put this file in the service images as /usr/lib/libvoidstar.so
     #[arg(long, value_name = "FILE")]
     pub libvoidstar: Option<PathBuf>,
+    /// Run this service from this image reference; may be repeated
+    #[arg(long, value_name = "SERVICE=REFERENCE")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub image: Vec<String>,
+    /// Make this many of a service; may be repeated
+    #[arg(long, value_name = "SERVICE=N")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub count: Vec<String>,
     /// Use this test template in place of the topology's; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub test_composer: Vec<String>,

@@ -1,4 +1,4 @@
-"""Prints every SDK message of a run, and each request to stop faults, as lines of JSON.
+"""Prints every SDK message of a run, each request to stop faults and each arrival at a point.
 
 The SDKs truncate their output file when a process starts. So each such path is leased: the kernel
 holds back whoever opens it until we have set that file aside for them and put a new one in place.
@@ -19,6 +19,7 @@ Job = dict[str, Any]
 
 ROOT = Path("/topo")
 REQUESTS = ROOT / "stop/requests"
+ARRIVALS = ROOT / "points/.arrivals"
 POLL_SECONDS = 0.1
 STOP_FAULTS = f"""#!/bin/sh
 # Asks topo to stop faults for $1 seconds, and returns once they have stopped.
@@ -26,6 +27,16 @@ read -r token </proc/sys/kernel/random/uuid
 echo "$token $1" >>{REQUESTS}
 tries=0
 while [ ! -e "{REQUESTS.parent}/$token" ] && [ $((tries += 1)) -le 600 ]; do sleep 0.1; done
+"""
+HOOK = f"""#!/bin/sh
+# Waits at the point $1 for as long as a schedule holds it there. Exits 1 if it is to fail.
+case $1 in */*) mark=${{1%%/*}}+${{1#*/}} ;; *) mark=$1 ;; esac
+[ -s "$TOPO_POINTS/$mark" ] || exit 0
+read -r token </proc/sys/kernel/random/uuid
+echo "$token ${{TOPO_POINTS##*/}} $1" >>{ARRIVALS}
+until [ -s "{ARRIVALS.parent}/$token" ]; do sleep 0.1; done
+read -r code <"{ARRIVALS.parent}/$token"
+exit "$code"
 """
 
 
@@ -60,7 +71,7 @@ def has_writer(file: BinaryIO) -> bool:
 
 
 def report_new_lines(files: dict[Path, BinaryIO]) -> None:
-    for path in [*ROOT.glob("sdk/*/*"), REQUESTS]:
+    for path in [*ROOT.glob("sdk/*/*"), REQUESTS, ARRIVALS]:
         if path not in files:
             files[path] = path.open("rb")
         file = files[path]
@@ -70,7 +81,7 @@ def report_new_lines(files: dict[Path, BinaryIO]) -> None:
             if not line.endswith(b"\n"):
                 file.seek(-len(line), os.SEEK_CUR)
                 break
-            origin = None if path == REQUESTS else path.parent.name
+            origin = ("/" if path in (REQUESTS, ARRIVALS) else "") + path.parent.name
             print(json.dumps({"origin": origin, "line": line.decode(errors="replace")}))
         if is_finished:
             files.pop(path).close()
@@ -79,12 +90,14 @@ def report_new_lines(files: dict[Path, BinaryIO]) -> None:
 
 
 def prepare(job: Job) -> dict[int, str]:
-    for folder in ("open", "stop", "clock", "tools"):
+    for folder in ("open", "stop", "clock", "points", "tools"):
         (ROOT / folder).mkdir(exist_ok=True)
-    REQUESTS.touch()
-    REQUESTS.chmod(0o666)
-    (ROOT / "tools/stop_faults").write_text(STOP_FAULTS)
-    (ROOT / "tools/stop_faults").chmod(0o755)
+    for inbox in (REQUESTS, ARRIVALS):
+        inbox.touch()
+        inbox.chmod(0o666)
+    for name, script in {"stop_faults": STOP_FAULTS, "hook": HOOK}.items():
+        (ROOT / "tools" / name).write_text(script)
+        (ROOT / "tools" / name).chmod(0o755)
     source, library = Path(__file__).with_name("clock.c"), ROOT / "tools/topo_clock.so"
     subprocess.run(["tcc", "-shared", "-nostdlib", "-o", library, source], check=True)
     names = {}

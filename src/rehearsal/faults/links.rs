@@ -21,6 +21,7 @@ pub fn affected(fault: &Fault, targets: &[String], everyone: &[String]) -> Links
             to.min(from) < targets.len() / 2 && to.max(from) > targets.len() / 2
         }
         (Kind::Partition, Shape::Ring, Some(to), Some(from)) => !are_neighbours(to, from, targets.len()),
+        (Kind::Partition, Shape::Between, Some(_), Some(_)) => true,
         (Kind::Partition, ..) => false,
         (_, _, to, from) => to.is_some() || from.is_some(),
     };
@@ -55,6 +56,7 @@ mod tests {
         assert_eq!(partition(Shape::Bridge, "abcde", "abcdex"), "a<de b<de d<ab e<ab");
         assert_eq!(partition(Shape::Ring, "abcde", "abcde"), "a<cd b<de c<ae d<ab e<bc");
         assert_eq!(partition(Shape::Ring, "abc", "abc"), "a<c b<a c<b");
+        assert_eq!(partition(Shape::Between, "ab", "abc"), "a<b b<a");
         assert_eq!(partition(Shape::Split, "abc", "abc"), "");
         assert_eq!(cuts(Kind::Loss, None, "a", "abc"), "a<bc b<a c<a");
     }

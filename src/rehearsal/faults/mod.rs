@@ -107,7 +107,7 @@ impl<'a> Injector<'a> {
     /// Starts a service, whether a fault keeps it down or it stopped by itself. Returns the numbers
     /// of the faults that now have no target left.
     pub async fn start(&mut self, service: &str) -> Result<Vec<usize>> {
-        for active in self.active.iter_mut().filter(|active| keeps_down(&active.fault)) {
+        for active in self.active.iter_mut().filter(|active| active.fault.keeps_down()) {
             active.targets.retain(|target| target != service);
         }
         let (_, state) = self
@@ -147,7 +147,7 @@ impl<'a> Injector<'a> {
         let jump = |fault: &Fault| {
             fault.by.map_or(60_000, |by| by.0.as_millis() as i128) * if fault.backwards == Some(true) { -1 } else { 1 }
         };
-        let is_down = faults().any(keeps_down);
+        let is_down = faults().any(Fault::keeps_down);
         NodeState {
             is_down,
             is_paused: !is_down && of_kind(Kind::Pause).next().is_some(),
@@ -252,11 +252,6 @@ impl<'a> Injector<'a> {
         }
         Ok(details.join("; "))
     }
-}
-
-fn keeps_down(fault: &Fault) -> bool {
-    matches!(fault.fault, Kind::Kill | Kind::Stop | Kind::Restart)
-        || (fault.fault.family() == Family::Disk && fault.live != Some(true))
 }
 
 fn network_job(number: usize, fault: &Fault, peers: &[&String]) -> Value {

@@ -116,6 +116,8 @@ pub enum Shape {
     Bridge,
     /// Each target reaches only its neighbours, so that no two see the same majority.
     Ring,
+    /// The targets cannot reach each other, and still reach everyone else.
+    Between,
 }
 
 /// Each is a service, a role, an earlier fault's id, or `one`, `minority`, `majority` or `all`.
@@ -177,6 +179,12 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// Whether its targets are stopped for as long as it lasts.
+    pub fn keeps_down(&self) -> bool {
+        matches!(self.fault, Kind::Kill | Kind::Stop | Kind::Restart)
+            || (self.fault.family() == Family::Disk && self.live != Some(true))
+    }
+
     /// Returns the key at fault, and why.
     pub fn problem(&self) -> Option<(String, String)> {
         let applies =

@@ -3,13 +3,15 @@
 
 mod fault;
 mod generate;
+mod import;
 mod shrink;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::Path;
 
 pub use fault::{Family, Fault, Kind, Shape, Target};
 pub use generate::{Node, Wishes};
+pub use import::Trace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -26,7 +28,7 @@ const VERSION: u64 = 1;
 pub const MAX_PARALLEL: usize = 32;
 
 /// Steps for `topo replay`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule {
     pub version: u64,
@@ -62,6 +64,42 @@ pub enum Step {
     Finish(Ending),
     /// Ends the timeline, and starts another of this name on a fresh topology.
     Reset(String),
+    /// From now on, a thread that reaches the point waits there.
+    Hold(AtPoint),
+    /// Waits until a thread is held there, and lets that one go on.
+    Pass(AtPoint),
+    /// Lets all threads go on, now and later.
+    Release(AtPoint),
+    /// Makes all threads fail there, now and later.
+    Fail(AtPoint),
+    /// Waits until a thread is there, and kills the service.
+    Crash(AtPoint),
+    /// Ends the run as a divergence, unless the services come to show this state.
+    Expect(Expect),
+    /// Ends the run with an unknown verdict, for this reason.
+    Abandon(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AtPoint {
+    /// From the topology's `points`, with `/KEY` if it has keys.
+    pub point: Target,
+    /// Services, ids of faults, or `all`.
+    pub service: Target,
+    /// The default is 1m.
+    pub timeout: Option<Period>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expect {
+    /// What has just happened, for messages.
+    pub name: String,
+    /// For each service: `up`, and any keys that the topology's `observe` probe prints.
+    pub state: indexmap::IndexMap<String, Value>,
+    /// The default is 15s.
+    pub timeout: Option<Period>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +128,8 @@ pub struct Wait {
     pub count: Option<usize>,
     /// Until this file appears, changes or goes.
     pub file: Option<String>,
+    /// Until each `service` has a thread held at this point.
+    pub point: Option<Target>,
     /// Which services to watch. The default is all of them.
     pub service: Option<Target>,
     pub except: Option<Target>,
@@ -138,6 +178,21 @@ impl Schedule {
     }
 
     pub fn from_document(mut document: Document) -> Result<(Self, Document)> {
+        let schedule = Self::parse(&mut document)?;
+        let mut ids = HashMap::new();
+        for (index, step) in schedule.steps.iter().enumerate() {
+            if let Some((keys, why)) = step.problem(&mut ids) {
+                let place: Vec<String> = ["steps".to_owned(), index.to_string()]
+                    .into_iter()
+                    .chain(keys.split('.').map(str::to_owned))
+                    .collect();
+                return Err(document.error(&place, why));
+            }
+        }
+        Ok((schedule, document))
+    }
+
+    fn parse(document: &mut Document) -> Result<Self> {
         files::check_version(&document.file, document.value["version"].as_u64(), VERSION)?;
         for index in 0..crate::compose::items(&document.value["steps"]).len() {
             let Some(step) = document.value["steps"].get_mut(index) else { break };
@@ -150,18 +205,7 @@ impl Schedule {
                 .into_iter()
                 .for_each(|wait| *wait = json!({"time": wait.take()}));
         }
-        let schedule: Self = document.typed()?;
-        let mut ids = HashSet::new();
-        for (index, step) in schedule.steps.iter().enumerate() {
-            if let Some((keys, why)) = step.problem(&mut ids) {
-                let place: Vec<String> = ["steps".to_owned(), index.to_string()]
-                    .into_iter()
-                    .chain(keys.split('.').map(str::to_owned))
-                    .collect();
-                return Err(document.error(&place, why));
-            }
-        }
-        Ok((schedule, document))
+        document.typed()
     }
 
     pub fn to_yaml(&self) -> String {
@@ -196,33 +240,48 @@ impl Schedule {
         names.filter_map(|name| name.split('/').next()).map(str::to_owned).collect()
     }
 
+    pub fn uses_points(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Hold(_) | Step::Fail(_) | Step::Crash(_)))
+    }
+
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
         self.steps.iter().filter_map(|step| if let Step::Inject(fault) = step { Some(&**fault) } else { None })
     }
 }
 
 impl Step {
-    /// The keys that lead to what is wrong, and why. `ids` are those of the timeline's faults so far.
-    fn problem<'a>(&'a self, ids: &mut HashSet<&'a str>) -> Option<(String, String)> {
+    /// The keys that lead to what is wrong, and why. `ids` are those of the timeline's faults so far, and whether each is in force.
+    fn problem<'a>(&'a self, ids: &mut HashMap<&'a str, bool>) -> Option<(String, String)> {
         let (keys, why) = match self {
-            Self::Inject(fault) if fault.id.as_deref().is_some_and(|id| id == EVERYTHING || !ids.insert(id)) => {
+            Self::Inject(fault)
+                if fault.id.as_deref().is_some_and(|id| id == EVERYTHING || ids.insert(id, true) == Some(true)) =>
+            {
                 ("inject.id", "this id is taken")
             }
             Self::Inject(fault) => return fault.problem().map(|(key, why)| (format!("inject.{key}"), why)),
-            Self::Heal(id) if id != EVERYTHING && !ids.contains(id.as_str()) => {
+            Self::Heal(id) if id != EVERYTHING && ids.insert(id, false).is_none() => {
                 ("heal", "expected `all`, or the id of an earlier fault")
             }
             Self::Run(run) if run.command.is_some() == run.exec.as_ref().is_some_and(|words| !words.is_empty()) => {
                 ("run", "set `command` or `exec`")
             }
             Self::Wait(wait)
-                if [wait.time.is_some(), wait.role.is_some(), wait.log.is_some(), wait.file.is_some()]
-                    .iter()
-                    .filter(|is_set| **is_set)
-                    .count()
+                if [
+                    wait.time.is_some(),
+                    wait.role.is_some(),
+                    wait.log.is_some(),
+                    wait.file.is_some(),
+                    wait.point.is_some(),
+                ]
+                .iter()
+                .filter(|is_set| **is_set)
+                .count()
                     != 1 =>
             {
-                ("wait", "set one of `time`, `role`, `log` and `file`")
+                ("wait", "set one of `time`, `role`, `log`, `file` and `point`")
+            }
+            Self::Expect(expect) if expect.state.is_empty() || !expect.state.values().all(Value::is_object) => {
+                ("expect.state", "expected a mapping of variables for each service")
             }
             Self::Drive(drive) if !(1..=MAX_PARALLEL).contains(&drive.parallel) => {
                 ("drive.parallel", "expected 1 to 32")

@@ -2,6 +2,8 @@
 //! commands run beside them, all on one task, so what they share needs no more than a `RefCell`.
 
 mod commands;
+mod expectations;
+mod points;
 mod steps;
 mod targets;
 mod waits;
@@ -21,7 +23,7 @@ use super::journal::{BuiltIn, Journal};
 use super::sandbox::Sandbox;
 use super::schedule::{Environment, Node, Step};
 use crate::engine::{Container, Engine, State};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::progress::Progress;
 use crate::topology::Plan;
 
@@ -91,6 +93,7 @@ pub struct Stage<'a> {
     /// Until when a command has asked for no faults.
     quiet_until: Cell<Instant>,
     commands: RefCell<commands::Commands>,
+    holds: RefCell<points::Holds>,
 }
 
 impl<'a> Stage<'a> {
@@ -118,6 +121,7 @@ impl<'a> Stage<'a> {
             quiet_until,
             roles: Default::default(),
             commands: Default::default(),
+            holds: Default::default(),
         }
     }
 
@@ -132,7 +136,11 @@ impl<'a> Stage<'a> {
         let script = async {
             let _status = self.setting.progress.begin("Testing", None);
             for (index, step) in steps.iter().enumerate() {
-                self.take(step).await.map_err(|error| (Some(index), error))?;
+                match self.take(step).await {
+                    // The later steps rest on a state that the system is not in.
+                    Err(error) if error.kind == Kind::Failed => return Ok(()),
+                    taken => taken.map_err(|error| (Some(index), error))?,
+                }
             }
             self.conclude().await.map_err(unplaced)
         };

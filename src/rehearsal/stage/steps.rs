@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Stage;
+use super::points::Mode;
 use crate::engine::{Output, State};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::rehearsal::journal::{BuiltIn, FaultSpan};
 use crate::rehearsal::schedule::{EVERYTHING, Ending, Family, Fault, Kind, Step};
 use crate::rehearsal::{logs, startup};
@@ -34,10 +35,17 @@ impl Stage<'_> {
             Step::Drive(drive) => self.drive(drive),
             Step::Finish(ending) => self.finish(*ending).await,
             Step::Reset(_) => Ok(()),
+            Step::Hold(at) => self.set_mode(at, Some(Mode::Hold)).await,
+            Step::Fail(at) => self.set_mode(at, Some(Mode::Fail)).await,
+            Step::Release(at) => self.set_mode(at, None).await,
+            Step::Pass(at) => self.pass(at).await,
+            Step::Crash(at) => self.crash(at).await,
+            Step::Expect(expect) => self.expect(expect).await,
+            Step::Abandon(why) => Err(Error::inconclusive(why)),
         }
     }
 
-    async fn inject(&self, fault: &Fault) -> Result<()> {
+    pub(super) async fn inject(&self, fault: &Fault) -> Result<()> {
         let targets = self.aim(fault).await?;
         let mut injector = self.injector.lock().await;
         let is_skipped = Instant::now() < self.quiet_until.get() && fault.fault != Kind::Clock;
@@ -70,6 +78,9 @@ impl Stage<'_> {
         });
         if reason.is_none() {
             let detail = injector.inject(number, fault, &services).await?;
+            if fault.keeps_down() && fault.fault != Kind::Restart {
+                self.forget_threads(&services).await;
+            }
             let is_over = fault.fault == Kind::Restart || (family == Family::Disk && fault.live == Some(true));
             let end = is_over.then(|| self.now());
             self.with_spans(|spans| {
@@ -99,6 +110,7 @@ impl Stage<'_> {
 
     /// Every timeline ends like this, whatever its last step was.
     pub(super) async fn conclude(&self) -> Result<()> {
+        self.release_everything().await?;
         self.heal(|_, _| true).await?;
         self.finish(Ending::Wait).await?;
         let deadline = Instant::now() + self.setting.limits.recovery;

@@ -53,7 +53,7 @@ impl Stage<'_> {
     /// A service, or those that the fault with this id hit.
     pub(super) fn named_services(&self, name: &str) -> Result<Vec<String>> {
         let hit = self.with_spans(|spans| {
-            spans.iter().find(|span| span.id.as_deref() == Some(name)).map(|span| span.services.clone())
+            spans.iter().rfind(|span| span.id.as_deref() == Some(name)).map(|span| span.services.clone())
         });
         hit.map_or_else(|| Ok(vec![self.container(name)?.service.clone()]), Ok)
     }

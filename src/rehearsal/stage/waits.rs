@@ -10,7 +10,7 @@ use super::Stage;
 use crate::engine::Found;
 use crate::error::{Error, Result};
 use crate::image::Digest;
-use crate::rehearsal::schedule::Wait;
+use crate::rehearsal::schedule::{AtPoint, EVERYTHING, Target, Wait};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Each look copies files out of containers.
@@ -18,6 +18,10 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Stage<'_> {
     pub(super) async fn wait(&self, wait: &Wait) -> Result<()> {
+        if let Some(point) = wait.point.clone() {
+            let service = wait.service.clone().unwrap_or(Target::One(EVERYTHING.into()));
+            return self.await_arrival(&AtPoint { point, service, timeout: wait.timeout }).await;
+        }
         let services = self.watched(wait.service.as_ref(), wait.except.as_ref())?;
         let patience = wait.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0);
         let (what, outcome) = match wait {

@@ -23,8 +23,8 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A line that the collector found.
 #[derive(Deserialize)]
 struct Collected {
-    /// A service or a command's slot. A request to stop faults has none.
-    origin: Option<String>,
+    /// A service, a command's slot, or one of the collector's own files, whose names start with a slash.
+    origin: String,
     line: String,
 }
 
@@ -122,9 +122,10 @@ impl Stage<'_> {
             for collected in
                 whole_lines(&mut pending, &chunk).iter().filter_map(|line| serde_json::from_str::<Collected>(line).ok())
             {
-                match collected.origin {
-                    Some(origin) => self.note_message(&origin, &collected.line),
-                    None => self.stop_faults(&collected.line).await?,
+                match collected.origin.as_str() {
+                    "/stop" => self.stop_faults(&collected.line).await?,
+                    "/points" => self.note_arrival(&collected.line).await?,
+                    origin => self.note_message(origin, &collected.line),
                 }
             }
         }

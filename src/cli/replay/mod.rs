@@ -1,3 +1,5 @@
+mod traces;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,7 +23,7 @@ const SHRUNK_FILE: &str = "shrunk.yml";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A schedule file, or a run's folder
+    /// A schedule file or a run's folder; or a MET or Remix trace, or a folder of them
     schedule: PathBuf,
     /// Run it on this build in place of the one that it names
     #[arg(long)]
@@ -59,6 +61,10 @@ impl Failure {
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    let traces = traces::find(&args.schedule);
+    if !traces.is_empty() {
+        return traces::run(args, &traces, terminal).await;
+    }
     let path = if args.schedule.is_dir() { args.schedule.join(SCHEDULE_FILE) } else { args.schedule.clone() };
     let built_in = built_in_schedule(&path);
     let (mut schedule, document) = match &built_in {

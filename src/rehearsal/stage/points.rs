@@ -1,0 +1,151 @@
+//! Holds programs at named points. A program that reaches a point which is marked as wanted tells us
+//! so, and waits for a file with our answer.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Stage;
+use crate::error::{Error, Result};
+use crate::rehearsal::isolation::POINTS_FOLDER;
+use crate::rehearsal::schedule::{AtPoint, EVERYTHING, Fault, Kind, Target};
+use crate::topology::points::is_point_word;
+use crate::tree::{Entry, Tree};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+/// By when all that a killed program had said has reached us.
+const NEWS_DELAY: Duration = Duration::from_millis(300);
+
+/// A service and a point.
+type Place = (String, String);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Hold,
+    Fail,
+}
+
+#[derive(Default)]
+pub struct Holds {
+    modes: BTreeMap<Place, Mode>,
+    /// The threads that wait for an answer, oldest first, each by its token.
+    waiting: Vec<(Place, String)>,
+}
+
+impl Stage<'_> {
+    /// Without a mode, threads go on and later ones are not stopped.
+    pub(super) async fn set_mode(&self, at: &AtPoint, mode: Option<Mode>) -> Result<()> {
+        self.set_modes(self.places(at)?, mode).await
+    }
+
+    pub(super) async fn release_everything(&self) -> Result<()> {
+        let places = self.holds.borrow().modes.keys().cloned().collect();
+        self.set_modes(places, None).await
+    }
+
+    /// Lets one thread through each place, once it is there.
+    pub(super) async fn pass(&self, at: &AtPoint) -> Result<()> {
+        self.await_arrival(at).await?;
+        let mut answers = Tree::default();
+        for place in self.places(at)? {
+            let waiting = &mut self.holds.borrow_mut().waiting;
+            let first = waiting.extract_if(.., |(other, _)| *other == place).next();
+            first.into_iter().for_each(|(_, token)| answers.insert(token, answer(None)));
+            self.say(format_args!("{} passes {}", place.0, place.1));
+        }
+        self.publish(answers).await
+    }
+
+    /// Its next start is not held there.
+    pub(super) async fn crash(&self, at: &AtPoint) -> Result<()> {
+        self.set_mode(at, Some(Mode::Hold)).await?;
+        self.await_arrival(at).await?;
+        self.inject(&Fault { fault: Kind::Kill, target: at.service.clone(), ..Fault::default() }).await?;
+        self.set_mode(at, None).await
+    }
+
+    pub(super) async fn await_arrival(&self, at: &AtPoint) -> Result<()> {
+        let deadline = Instant::now() + at.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0);
+        for place @ (service, point) in &self.places(at)? {
+            if self.holds.borrow().modes.get(place) != Some(&Mode::Hold) {
+                return Err(Error::input(format!("no earlier step holds {service} at {point}")));
+            }
+            while !self.holds.borrow().waiting.iter().any(|(other, _)| other == place) {
+                if Instant::now() >= deadline {
+                    return Err(Error::inconclusive(format!("{service} never reached {point}")));
+                }
+                sleep(LOOK_INTERVAL).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// `arrival` is a token to answer with, a service and a point.
+    pub(super) async fn note_arrival(&self, arrival: &str) -> Result<()> {
+        let [token, service, point] = arrival.split_whitespace().collect::<Vec<_>>()[..] else { return Ok(()) };
+        let (place, token) =
+            ((service.to_owned(), point.to_owned()), token.replace(|c: char| !c.is_ascii_hexdigit(), "-"));
+        let mode = self.holds.borrow().modes.get(&place).copied();
+        if mode == Some(Mode::Hold) {
+            self.holds.borrow_mut().waiting.push((place, token));
+            return Ok(());
+        }
+        self.publish(Tree::from_iter([(token, answer(mode))])).await
+    }
+
+    /// For services that have just been stopped.
+    pub(super) async fn forget_threads(&self, services: &[String]) {
+        if !self.holds.borrow().modes.is_empty() {
+            sleep(NEWS_DELAY).await;
+            self.holds.borrow_mut().waiting.retain(|((service, _), _)| !services.contains(service));
+        }
+    }
+
+    async fn set_modes(&self, places: Vec<Place>, mode: Option<Mode>) -> Result<()> {
+        let mut files = Tree::default();
+        for place in places {
+            let Holds { modes, waiting } = &mut *self.holds.borrow_mut();
+            let mark = if mode.is_some() { "wanted" } else { "" };
+            files.insert(format!("{}/{}", place.0, place.1.replace('/', "+")), Entry::text(mark));
+            for (_, token) in waiting.extract_if(.., |(other, _)| *other == place && mode != Some(Mode::Hold)) {
+                files.insert(token, answer(mode));
+            }
+            match mode {
+                Some(mode) => modes.insert(place, mode),
+                None => modes.remove(&place),
+            };
+        }
+        self.publish(files).await
+    }
+
+    async fn publish(&self, files: Tree) -> Result<()> {
+        if files.is_empty() { Ok(()) } else { self.engine().upload(&self.collector.id, POINTS_FOLDER, &files).await }
+    }
+
+    fn places(&self, at: &AtPoint) -> Result<Vec<Place>> {
+        let declared = &self.setting.plan.points;
+        for point in at.point.names() {
+            let (name, key) = point.split_once('/').unwrap_or((point, point));
+            if !declared.contains_key(name) || !is_point_word(key) {
+                return Err(Error::input(format!("the topology has no point `{point}`")).suggest(name, declared.keys()));
+            }
+        }
+        let services = match &at.service {
+            Target::One(name) if name == EVERYTHING => {
+                self.inventory.nodes.iter().map(|node| node.name.clone()).collect()
+            }
+            named => self.watched(Some(named), None)?,
+        };
+        Ok(services
+            .iter()
+            .flat_map(|service| at.point.names().iter().map(|point| (service.clone(), point.clone())))
+            .collect())
+    }
+}
+
+/// The hook's exit code.
+fn answer(mode: Option<Mode>) -> Entry {
+    Entry::text(if mode == Some(Mode::Fail) { "1\n" } else { "0\n" })
+}

@@ -1,0 +1,61 @@
+//! Named places in a program's code, at which a schedule can hold it.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::template::Renderer;
+use crate::tree::Entry;
+use crate::yaml::Document;
+
+pub const RULES_FILE: &str = "points.btm";
+
+/// A point with no settings is one at which the program itself runs `$TOPO_HOOK NAME`.
+pub type Points = IndexMap<String, Option<JvmPoint>>;
+
+/// Where Byteman puts the point. The expressions are Byteman's.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JvmPoint {
+    class: String,
+    method: String,
+    /// Such as EXIT or `INVOKE write`. The default is ENTRY.
+    at: Option<String>,
+    /// A condition.
+    #[serde(rename = "if")]
+    condition: Option<String>,
+    /// Makes it many points, each named NAME/KEY.
+    key: Option<String>,
+    /// What a `fail` step does there, such as `throw new java.io.IOException()`.
+    failure: Option<String>,
+    /// What to do once a held thread goes on, for a point with no `failure`.
+    after: Option<String>,
+}
+
+/// Whether `text` can be a point's name, or its key.
+pub fn is_point_word(text: &str) -> bool {
+    (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}
+
+/// `points` stand at `place` in `document`.
+pub fn check(points: &Points, document: &Document, place: &[&str]) -> Result<()> {
+    for (name, point) in points {
+        let place = [place, &[name]].concat();
+        if !is_point_word(name) {
+            return Err(document.error(&place, "a point's name is up to 100 letters, digits, `_` and `-`"));
+        }
+        if point.as_ref().is_some_and(|point| point.failure.is_some() && point.after.is_some()) {
+            return Err(document.error(&place, "set `failure` or `after`, not both"));
+        }
+    }
+    Ok(())
+}
+
+/// `None` if no point is in a JVM.
+pub fn byteman_rules(points: &Points, catalog: &Catalog) -> Result<Option<Entry>> {
+    let name = format!("{RULES_FILE}.tera");
+    let render = || Renderer::default().set("points", points).render(&name, &catalog.template(&name)?).map(Entry::text);
+    points.values().any(Option::is_some).then(render).transpose()
+}

@@ -1,0 +1,23 @@
+# ZOOKEEPER-4643: a follower writes the new epoch before it logs what it was sent. If it dies in between,
+# it wins the next election with the higher epoch and the shorter log, and an acknowledged write is gone.
+version: 1
+steps:
+  - run: { exec: [python3, /scripts/zk.py, write, zk1, old] }
+  - run: { exec: [python3, /scripts/zk.py, read, zk1, zk2, zk3] }
+  - inject: { fault: kill, target: zk3 }
+  - run: { exec: [python3, /scripts/zk.py, write, zk1, new] }
+  - run: { exec: [python3, /scripts/zk.py, read, zk1, zk2] }
+  - inject: { fault: kill, target: [zk1, zk2] }
+
+  # zk2 leads, and zk3 dies as it synchronises.
+  - hold: { point: epoch_written, service: zk3 }
+  - start: zk2
+  - start: zk3
+  - crash: { point: epoch_written, service: zk3 }
+  - inject: { fault: kill, target: zk2 }
+
+  - start: zk1
+  - start: zk3
+  - run: { exec: [python3, /scripts/zk.py, read, zk1, zk3] }
+  - start: zk2
+  - run: { exec: [python3, /scripts/zk.py, read, zk2] }
