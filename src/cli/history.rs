@@ -4,6 +4,7 @@ use serde::Serialize;
 use super::Outcome;
 use super::check::history::HistoryArgs;
 use super::terminal::Terminal;
+use crate::check::history::tigerbeetle::{self, ModelStep};
 use crate::check::history::{Checker, Exhibit};
 use crate::error::{Error, Result};
 use crate::history::access::{self, Access};
@@ -36,6 +37,15 @@ enum Query {
     },
     /// The model's state after the operation with this index
     State { index: i64 },
+    /// TigerBeetle: the model's steps in the server's order, with what it expects and the accounts that it changes
+    Steps {
+        #[arg(default_value_t = 1)]
+        first: usize,
+        #[arg(default_value_t = 20)]
+        count: usize,
+    },
+    /// TigerBeetle: every transfer that tried to debit this account, by its own outcome
+    Debits { account: u128 },
 }
 
 #[derive(Serialize)]
@@ -52,6 +62,19 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         Query::Created { id } => list(&history, |access| access.is_write && is_same(access.id, id), terminal),
         Query::Reads { id } => list(&history, |access| !access.is_write && is_same(access.id, id), terminal),
         Query::Key { key } => list(&history, |access| is_same(access.key, key), terminal),
+        Query::Debits { account } => {
+            let debits = tigerbeetle::debits(&history, *account);
+            by_outcome(
+                debits
+                    .iter()
+                    .map(|(outcome, operation, transfer)| (*outcome, Match { operation, matches: vec![transfer] })),
+                terminal,
+            );
+        }
+        Query::Steps { first, count } => {
+            let steps = tigerbeetle::steps(&history, *first..first.saturating_add(*count))?;
+            terminal.result(&steps, || steps.iter().map(describe_step).collect());
+        }
         Query::State { index } => {
             let operation = history.operations.iter().take_while(|operation| operation.index <= *index).last();
             let operation =
@@ -72,6 +95,16 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     Ok(None)
 }
 
+fn describe_step(ModelStep { step, timestamp, operation, expected, agrees, accounts }: &ModelStep) -> String {
+    let agreement = agrees.map_or("no reply came", |agrees| if agrees { "as replied" } else { "NOT as replied" });
+    let accounts: String =
+        accounts.list().unwrap_or_default().iter().map(|account| format!("  account {account}\n")).collect();
+    format!(
+        "Step {step}, at {timestamp}: {operation}\n  the model gives {} ({agreement})\n{accounts}",
+        expected.brief()
+    )
+}
+
 /// A shell drops the quotes that would tell `"7"` from `7`.
 fn is_same(found: &Datum, asked: &Datum) -> bool {
     found == asked || (asked.text().is_none() && found.text().is_some_and(|text| text == asked.to_string()))
@@ -79,14 +112,19 @@ fn is_same(found: &Datum, asked: &Datum) -> bool {
 
 fn list(history: &History, is_meant: impl Fn(&Access) -> bool, terminal: &Terminal) {
     let are_values_keyed = access::has_keyed_values(&history.operations);
-    let outcomes = [history::Outcome::Ok, history::Outcome::Info, history::Outcome::Fail];
-    let mut groups: IndexMap<String, Vec<Match>> = outcomes.map(|outcome| (outcome.to_string(), Vec::new())).into();
-    for operation in &history.operations {
+    let found = history.operations.iter().filter_map(|operation| {
         let accesses = access::accesses(operation, are_values_keyed);
         let mut matches: Vec<&Datum> = accesses.into_iter().filter(&is_meant).map(|access| access.within).collect();
         matches.dedup();
-        groups[&operation.outcome.to_string()].extend((!matches.is_empty()).then_some(Match { operation, matches }));
-    }
+        (!matches.is_empty()).then_some((operation.outcome, Match { operation, matches }))
+    });
+    by_outcome(found, terminal);
+}
+
+fn by_outcome<'a>(found: impl Iterator<Item = (history::Outcome, Match<'a>)>, terminal: &Terminal) {
+    let outcomes = [history::Outcome::Ok, history::Outcome::Info, history::Outcome::Fail];
+    let mut groups: IndexMap<String, Vec<Match>> = outcomes.map(|outcome| (outcome.to_string(), Vec::new())).into();
+    found.for_each(|(outcome, found)| groups[&outcome.to_string()].push(found));
     terminal.result(&groups, || {
         let line = |found: &Match| {
             let mut exhibit = Exhibit::from(found.operation);

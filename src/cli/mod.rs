@@ -22,6 +22,7 @@ mod schema;
 mod smoke;
 mod terminal;
 mod test;
+mod test_all;
 mod topology_args;
 mod up;
 

@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use super::terminal::Terminal;
 use super::topology_args::SourceArgs;
-use super::{Outcome, outcome_of, report};
+use super::{Outcome, outcome_of, report, test_all};
 use crate::catalog::Shelf;
 use crate::duration::Period;
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::progress::Progress;
-use crate::rehearsal::schedule::{Drive, Kind, MAX_PARALLEL, Target, Wishes};
+use crate::rehearsal::schedule::{Drive, Family, Kind, MAX_PARALLEL, Target, Wishes, zone_named};
 use crate::rehearsal::{Limits, Rehearsal, Script};
 use crate::yaml::Scalar;
 
@@ -26,6 +26,15 @@ pub struct Args {
     /// Aim every fault at one, minority, majority, all, a role or a service
     #[arg(long, value_delimiter = ',')]
     target: Vec<String>,
+    /// Aim disk faults at these zones of the data file, even where the topology would avoid that
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    zones: Vec<String>,
+    /// Make disk faults damage every member, each in other chunks, in place of a minority
+    #[arg(long, conflicts_with = "target")]
+    helix: bool,
+    /// Run every template against every family of faults, each for --duration, and print one table
+    #[arg(long, conflicts_with = "faults")]
+    all: bool,
     /// Run only this template, which is added to the build if it lacks it; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     template: Vec<String>,
@@ -73,13 +82,32 @@ fn variable(pair: &str) -> Result<(String, Scalar), &'static str> {
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let are_kinds_chosen = !args.faults.is_empty();
-    let kinds = if are_kinds_chosen { Kind::parse_list(&args.faults)? } else { Kind::DEFAULT.into() };
+    let mut kinds = if are_kinds_chosen { Kind::parse_list(&args.faults)? } else { Kind::DEFAULT.into() };
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
     let build = args.source.build(&workspace).await?;
     let is_shelved = |name: &&String| workspace.catalog.find(Shelf::TestComposer, name).is_some();
     let build = workspace.with_templates(build, args.template.iter().filter(is_shelved)).await?;
     let build = if args.trace { build.with_trace_logging()? } else { build };
+
+    let profile = &build.plan.faults;
+    let avoided =
+        Kind::parse_list(&profile.avoid).map_err(|error| build.plan.source.locate(&["faults", "avoid"], error))?;
+    kinds.retain(|kind| {
+        !avoided.contains(kind) || args.faults.iter().any(|name| name.replace('-', "_") == kind.to_string())
+    });
+    let zones = match &args.zones[..] {
+        [] => profile.zones.iter().map(|(name, zone)| (name.clone(), zone.avoid.clone())).collect(),
+        named => named
+            .iter()
+            .map(|name| zone_named(profile, name).map(|_| (name.clone(), Vec::new())))
+            .collect::<Result<_>>()?,
+    };
+    if (args.helix || !args.zones.is_empty()) && !args.all && kinds.iter().all(|kind| kind.family() != Family::Disk) {
+        return Err(
+            Error::input("--zones and --helix shape disk faults, and this run has none").help("add --faults disk")
+        );
+    }
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     terminal.note(&format!("Seed {seed}"));
@@ -92,8 +120,14 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         parallel: args.parallel as usize,
         environment: args.env.into_iter().collect(),
         trace: args.trace,
+        zones,
+        helix: args.helix,
     };
     let rehearsal = Rehearsal::new(&build, engine, args.limits.limits(), &workspace).await?;
+    if args.all {
+        let templates = if args.template.is_empty() { rehearsal.templates().await? } else { args.template };
+        return test_all::run(&rehearsal, &templates, (wishes, &avoided), args.allow_unreached, terminal).await;
+    }
     let results = rehearsal
         .run(Script::Generated { wishes, templates: &args.template, are_kinds_chosen }, args.allow_unreached)
         .await?;

@@ -17,7 +17,7 @@ pub mod lock;
 pub mod micromamba;
 pub mod oci;
 mod pip;
-mod programs;
+pub mod programs;
 pub mod recipe;
 pub mod reference;
 mod stamp;

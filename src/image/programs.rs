@@ -31,18 +31,27 @@ impl OwnPrograms {
         let mut tree = Tree::default();
         for name in names {
             let Some(path) = self.find(name) else { continue };
-            let elf = Elf::read(&path).filter(|elf| elf.is_amd64).ok_or_else(|| {
-                Error::input(format!("{} is not a linux/amd64 program", shown(&path)))
-                    .help("Antithesis runs linux/amd64 only, whatever this machine is")
-            })?;
-            tree.insert(format!("{PROGRAM_FOLDER}/{name}"), file(&path)?);
-            let real = fs::canonicalize(&path).or_input(shown(&path))?;
-            let folders = [&path, &real].into_iter().filter_map(|path| path.parent());
-            let folders: Vec<_> = folders.flat_map(|folder| library_folders(folder, &elf)).collect();
-            add_libraries(&mut tree, &elf, &folders)?;
+            add_program(&mut tree, name, &path)?;
         }
         Ok(tree)
     }
+}
+
+/// The program at `path`, under `name`, and its libraries.
+pub fn lone_program(name: &str, path: &Path) -> Result<Tree> {
+    let mut tree = Tree::default();
+    add_program(&mut tree, name, path).map(|()| tree)
+}
+
+fn add_program(tree: &mut Tree, name: &str, path: &Path) -> Result<()> {
+    tree.insert(format!("{PROGRAM_FOLDER}/{name}"), file(path)?);
+    let elf = Elf::read(path).filter(|elf| elf.is_amd64).ok_or_else(|| {
+        Error::input(format!("{} is not a linux/amd64 program", shown(path)))
+            .help("Antithesis runs linux/amd64 only, whatever this machine is")
+    })?;
+    let real = fs::canonicalize(path).or_input(shown(path))?;
+    let folders = [path, &real].into_iter().filter_map(Path::parent);
+    add_libraries(tree, &elf, &folders.flat_map(|folder| library_folders(folder, &elf)).collect::<Vec<_>>())
 }
 
 /// Only folders named relative to the program: what the host has in `/usr/lib` must not leak in.

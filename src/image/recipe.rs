@@ -39,6 +39,9 @@ pub struct Recipe {
     /// Files and folders to copy in: the path in the image, then the path beside this file.
     #[serde(deserialize_with = "or_default")]
     pub files: IndexMap<String, PathBuf>,
+    /// Programs that the user must supply with --binary, each with advice on where to get it.
+    #[serde(deserialize_with = "or_default")]
+    pub binaries: IndexMap<String, String>,
     /// Environment variables.
     #[serde(deserialize_with = "or_default")]
     pub env: BTreeMap<String, Scalar>,
@@ -222,7 +225,7 @@ impl Recipe {
     }
 }
 
-fn is_package_spec(spec: &str) -> bool {
+pub fn is_package_spec(spec: &str) -> bool {
     spec.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
         && spec.chars().all(|c| c.is_ascii_alphanumeric() || "_-.=<>!~*,|+ ".contains(c))
 }

@@ -17,9 +17,16 @@ pub fn log_folder(record: &Path, timeline: usize) -> PathBuf {
     if timeline == 0 { record.join("logs") } else { record.join(format!("logs/timeline-{}", timeline + 1)) }
 }
 
-/// The first line in a service's log folder that holds one of `patterns`, and its time if it has one.
-pub fn first_fatal_line(folder: &Path, patterns: &[&str]) -> Option<(String, Option<SystemTime>)> {
-    let in_file = |path: &PathBuf| lines(path).find(|line| patterns.iter().any(|pattern| line.contains(pattern)));
+/// The first line in a service's log folder that holds one of `patterns` and none of `tolerated`, and its time if it has one.
+pub fn first_fatal_line(
+    folder: &Path,
+    patterns: &[&str],
+    tolerated: &[String],
+) -> Option<(String, Option<SystemTime>)> {
+    let is_fatal = |line: &String| {
+        patterns.iter().any(|pattern| line.contains(pattern)) && !tolerated.iter().any(|text| line.contains(text))
+    };
+    let in_file = |path: &PathBuf| lines(path).find(is_fatal);
     let files = logs::files_in(folder);
     files
         .iter()

@@ -176,7 +176,8 @@ pub fn move_subnet(compose: &mut Value, from: Ipv4Net, to: Ipv4Net) {
 /// stalls the asker for ten seconds. So the names on topo's own network go into `/etc/hosts`.
 pub fn pin_names(compose: &mut Value) {
     let address = |service: &Value| service["networks"][NETWORK]["ipv4_address"].as_str().map(str::to_owned);
-    let hosts = entries(&compose["services"]).filter_map(|(name, service)| Some(format!("{name}:{}", address(service)?)));
+    let hosts =
+        entries(&compose["services"]).filter_map(|(name, service)| Some(format!("{name}:{}", address(service)?)));
     let hosts = json!(hosts.collect::<Vec<_>>());
     for (_, service) in entries_mut(&mut compose["services"]) {
         if address(service).is_some() && service["extra_hosts"].is_null() {

@@ -1,6 +1,7 @@
 //! A whole run under faults: each timeline in a fresh sandbox, and then the record.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::journal::{BuiltIn, Journal, Results, Timeline};
 use super::sandbox::Sandbox;
 use super::schedule::{Family, Kind, SCHEDULE_FILE, Schedule, Step, Wishes};
 use super::stage::{self, Inventory, Limits, Setting, Stage};
-use super::{evidence, histories, record, traces};
+use super::{composer, evidence, histories, record, traces};
 use crate::build::{Build, Workspace};
 use crate::engine::Engine;
 use crate::error::{self, Error, Result};
@@ -60,6 +61,24 @@ impl<'a> Rehearsal<'a> {
 
     pub fn was_interrupted(&self) -> bool {
         self.interrupt.is_cancelled()
+    }
+
+    /// Those in the build's own images can be known only by looking inside them.
+    pub async fn templates(&self) -> Result<Vec<String>> {
+        let (plan, progress) = (&self.build.plan, &*self.workspace.progress);
+        if !plan.tests.is_empty() && !plan.is_hand_written() {
+            return Ok(plan.tests.keys().cloned().collect());
+        }
+        let scratch = self.workspace.store.scratch_folder()?;
+        let folders = (scratch.path(), scratch.path());
+        let sandbox = Sandbox::new(self.build, self.engine.clone(), folders, Instruments::None, self.workspace).await?;
+        let discover = async {
+            sandbox.create(progress).await?;
+            composer::discover(&self.engine, &sandbox.project.containers().await?).await
+        };
+        let commands = discover.await;
+        sandbox.remove(self.workspace).await?;
+        Ok(commands?.into_iter().map(|command| command.template).collect::<BTreeSet<_>>().into_iter().collect())
     }
 
     /// The record is saved whatever happens. With `allow_unreached`, or when the run was cut
@@ -212,7 +231,7 @@ impl<'a> Rehearsal<'a> {
         };
         let (plan, mut commands) = (&self.build.plan, inventory.commands.clone());
         if let Some(absent) = templates.iter().find(|name| commands.iter().all(|command| command.template != **name)) {
-            let known = std::collections::BTreeSet::from_iter(commands.iter().map(|command| &command.template));
+            let known = BTreeSet::from_iter(commands.iter().map(|command| &command.template));
             return Err(Error::input(format!("no container holds a template `{absent}`")).suggest(absent, known));
         }
         commands.retain(|command| templates.is_empty() || templates.contains(&command.template));
@@ -239,13 +258,13 @@ impl<'a> Rehearsal<'a> {
 
     fn check_logs(&self, logs: &Path, journal: &mut Journal) {
         let (plan, damaged) = (&self.build.plan, std::mem::take(&mut journal.damaged));
-        for service in plan
-            .services
-            .iter()
-            .map(|service| &service.name)
-            .filter(|name| !damaged.contains(*name) && logs.join(name).exists())
-        {
-            let Some((line, time)) = evidence::first_fatal_line(&logs.join(service), &plan.probes.fatal_lines()) else {
+        for service in plan.services.iter().map(|service| &service.name).filter(|name| logs.join(name).exists()) {
+            let tolerated =
+                if damaged.contains(service) { plan.faults.tolerated_lines.as_deref() } else { Some(&[][..]) };
+            let Some(tolerated) = tolerated else { continue };
+            let Some((line, time)) =
+                evidence::first_fatal_line(&logs.join(service), &plan.probes.fatal_lines(), tolerated)
+            else {
                 journal.held(BuiltIn::NoFatalLine);
                 continue;
             };

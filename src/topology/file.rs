@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Probes;
+use super::faults::FaultProfile;
 use super::points::Points;
 use crate::mongodb::MongoDb;
 use crate::yaml::{Scalar, or_default};
@@ -31,6 +32,8 @@ pub struct TopologyFile {
     pub test_composer: Option<Vec<String>>,
     /// How `topo test` finds roles, recovery and fatal log lines.
     pub probes: Option<Probes>,
+    /// Which faults to avoid, and the zones of the data file.
+    pub faults: Option<FaultProfile>,
     /// Places in the programs' code at which a schedule can hold them.
     #[serde(deserialize_with = "or_default")]
     #[schemars(skip_serializing_if = "IndexMap::is_empty")]

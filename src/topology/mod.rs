@@ -4,6 +4,7 @@ mod addresses;
 mod compose_file;
 mod compose_images;
 mod definition;
+pub mod faults;
 pub mod file;
 mod overrides;
 mod plan;
@@ -39,6 +40,7 @@ pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result
             opened => planner::plan_topology(opened, options, catalog)?,
         },
     };
+    overrides::supply(&mut plan.images, options)?;
     plan.lint_ignore.add(&options.lint_ignore).map_err(|error| error.within("--lint-ignore"))?;
     if let Some(path) = &options.libvoidstar {
         let library = Tree::read(path, "usr/lib/libvoidstar.so", Links::Follow)?;

@@ -1,10 +1,12 @@
-//! `--count` and `--image`: changes to a topology's services that are not worth a copy of it.
+//! `--count`, `--image`, `--binary` and `--pip`: changes to a topology that are not worth a copy of it.
 
 use indexmap::IndexMap;
 
 use super::file::ServiceSpec;
 use super::source::PlanOptions;
 use crate::error::{Error, Result};
+use crate::image::programs;
+use crate::image::recipe::{ImagePlan, is_package_spec};
 
 pub fn apply(specs: &mut IndexMap<String, ServiceSpec>, options: &PlanOptions) -> Result<()> {
     for pair in &options.count {
@@ -28,4 +30,31 @@ fn service<'a>(
     let unknown = || Error::input(format!("{flag}: there is no service `{name}`")).suggest(name, specs.keys());
     let position = specs.get_index_of(name).ok_or_else(unknown)?;
     Ok((&mut specs[position], value))
+}
+
+/// An image that lacks one of its `binaries` can be planned, and not built.
+pub fn supply(images: &mut [ImagePlan], options: &PlanOptions) -> Result<()> {
+    for wanted in &options.pip {
+        let name = |spec: &str| spec.split(['=', '<', '>', '~', '!', '[']).next().map(str::to_owned);
+        let spec = images.iter_mut().flat_map(|image| &mut image.recipe.pip).find(|spec| name(spec) == name(wanted));
+        let spec = spec.filter(|_| is_package_spec(wanted));
+        spec.ok_or_else(|| Error::input("--pip takes NAME==VERSION, for a package that an image has"))?
+            .clone_from(wanted);
+    }
+    for pair in &options.binary {
+        let (name, path) = pair.split_once('=').ok_or_else(|| Error::input("--binary takes NAME=FILE"))?;
+        let known: Vec<String> = images.iter().flat_map(|image| image.recipe.binaries.keys().cloned()).collect();
+        let unwanted = || Error::input(format!("--binary: no image asks for `{name}`")).suggest(name, &known);
+        let image = images.iter_mut().find(|image| image.recipe.binaries.contains_key(name)).ok_or_else(unwanted)?;
+        image.additions.push(programs::lone_program(name, path.as_ref())?);
+        image.recipe.binaries.shift_remove(name);
+    }
+    for image in images {
+        if let Some((name, advice)) = image.recipe.binaries.first() {
+            let message =
+                format!("the image {} needs a `{name}` program from you: add --binary {name}=FILE", image.name);
+            image.refusal = Some(Error::input(message).help(advice));
+        }
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::Probes;
+use super::faults::FaultProfile;
 use super::points::Points;
 use crate::compose::variables::Variables;
 use crate::compose::{self, HostPath};
@@ -44,6 +45,8 @@ pub struct Plan {
     pub lint_ignore: Ignored,
     #[serde(skip)]
     pub probes: Probes,
+    #[serde(skip)]
+    pub faults: FaultProfile,
     #[serde(skip)]
     pub points: Points,
     /// How a model checker's trace is enforced.
@@ -125,6 +128,7 @@ impl Plan {
             conventions,
             lint_ignore,
             probes,
+            faults: FaultProfile::default(),
             points: Points::new(),
             model: None,
             images,

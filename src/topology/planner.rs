@@ -67,6 +67,7 @@ pub fn plan_services(
         subnet: Some(network.subnet),
         images,
         probes: file.probes.unwrap_or_default(),
+        faults: file.faults.unwrap_or_default(),
         points: file.points,
         model: model.map(|text| Template { file: opened.folder.label(MODEL_FILE), text }.into()),
         compose: json!({"networks": networks}),

@@ -56,6 +56,14 @@ pub struct PlanOptions {
     #[arg(long, value_name = "SERVICE=REFERENCE")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub image: Vec<String>,
+    /// Supply a program that an image asks for; may be repeated
+    #[arg(long, value_name = "NAME=FILE")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub binary: Vec<String>,
+    /// Use this version of a Python package that an image has; may be repeated
+    #[arg(long, value_name = "NAME==VERSION")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pip: Vec<String>,
     /// Make this many of a service; may be repeated
     #[arg(long, value_name = "SERVICE=N")]
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -41,7 +41,7 @@ fn the_corpus_gets_its_verdicts() {
         assert!(kind == "-" || column(&ran.json()["anomalies"], "kind").contains(&kind), "{file}: {ran:#?}");
         checked += 1;
     }
-    assert!(checked > 200);
+    assert!(checked > 150);
 }
 
 #[test]

@@ -83,7 +83,10 @@ def damage(job: Job, path: Path, chance: random.Random) -> Iterator[range]:
         everywhere = chunks(job, size, only_chosen=False)
         for place in chunks(job, size):
             if job["fault"] == "bit_flip":
-                offset = chance.choice(place)
+                # Zeros at the end of a slot are padding, where a flip would test nothing.
+                content = os.pread(file.fileno(), min(len(place), 8 * BLOCK_BYTES), place.start)
+                used = len(content.rstrip(b"\0")) if len(content) == len(place) else 0
+                offset = chance.choice(place[:used] or place)
                 flipped = os.pread(file.fileno(), 1, offset)[0] ^ (1 << chance.randrange(8))
                 os.pwrite(file.fileno(), bytes([flipped]), offset)
             elif job["fault"] == "restore" and snapshot_of(job, path).is_file():
@@ -119,6 +122,7 @@ def disk(job: Job) -> None:
 
     chance = random.Random(f"{job.get('seed', 0)} {job['service']}")
     touched = [sum(1 for _ in damage(job, path, chance)) for path in files_in(paths)]
-    if not any(touched):
+    # A zone at the end of a file is empty until the file has grown.
+    if not any(touched) and "zone" not in job:
         sys.exit("no file has any bytes there to change")
     print(f"{sum(touched)} places in {sum(map(bool, touched))} files")

@@ -11,6 +11,7 @@ mod options;
 mod set;
 #[cfg(test)]
 mod tests;
+pub mod tigerbeetle;
 
 use std::collections::BTreeMap;
 
@@ -66,6 +67,7 @@ impl<'a> Checker<'a> {
             Model::Bank => bank::check(self, &mut finding),
             Model::ListAppend => append::check(self, &mut finding),
             Model::Idempotence => idempotence::check(self, &mut finding),
+            Model::Tigerbeetle => tigerbeetle::check(self, &mut finding),
         }?;
         Ok(finding)
     }
@@ -79,6 +81,7 @@ impl<'a> Checker<'a> {
             Model::Bank => Ok(bank::state_after(self, operation)),
             Model::ListAppend => append::state_after(self, operation),
             Model::Idempotence => idempotence::state_after(self, operation),
+            Model::Tigerbeetle => tigerbeetle::state_after(self.history, operation),
         }
     }
 

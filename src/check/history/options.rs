@@ -18,6 +18,7 @@ pub enum Model {
     Bank,
     ListAppend,
     Idempotence,
+    Tigerbeetle,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::duration::Period;
 use crate::error::{Error, Result};
+use crate::topology::faults::{FaultProfile, Zone};
 use crate::yaml::scalar_text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -89,7 +90,7 @@ impl Kind {
             Self::Kill | Self::Stop | Self::Restart | Self::Pause => &[],
             Self::Wipe => &["path", "live"],
             Self::Truncate => &["path", "live", "bytes", "seed"],
-            _ => &["path", "live", "from", "to", "chunk", "every", "index", "helix", "seed"],
+            _ => &["path", "live", "zone", "from", "to", "chunk", "every", "index", "helix", "seed"],
         }
     }
 }
@@ -98,6 +99,11 @@ impl std::fmt::Display for Kind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
+}
+
+pub fn zone_named<'a>(profile: &'a FaultProfile, name: &str) -> Result<&'a Zone> {
+    let unknown = || Error::input(format!("the topology has no zone `{name}`")).suggest(name, profile.zones.keys());
+    profile.zones.get(name).ok_or_else(unknown)
 }
 
 fn word(value: &impl Serialize) -> String {
@@ -162,6 +168,8 @@ pub struct Fault {
     pub backwards: Option<bool>,
     /// A file, folder or pattern in the target's data. The default is all of its data.
     pub path: Option<String>,
+    /// One of the topology's zones, in place of `from`, `to` and `chunk`.
+    pub zone: Option<String>,
     /// Change the files under the running program. By default it is killed first, and started on `heal`.
     pub live: Option<bool>,
     /// The range of bytes to touch, which is cut into chunks of `chunk` bytes.
@@ -204,12 +212,22 @@ impl Fault {
             ),
             (
                 "helix",
-                self.helix == Some(true) && (self.chunk.is_none() || self.every.is_some()),
-                "this needs `chunk`, and sets `every` itself",
+                self.helix == Some(true) && ((self.chunk.is_none() && self.zone.is_none()) || self.every.is_some()),
+                "this needs `chunk` or `zone`, and sets `every` itself",
             ),
             ("to", self.to.is_some_and(|to| to <= self.from.unwrap_or(0)), "expected more than `from`"),
         ];
         problems.into_iter().find(|(_, applies, _)| *applies).map(|(key, _, why)| (key.into(), why.into()))
+    }
+
+    /// With the topology's path, and its zone as a range.
+    pub fn placed(&self, profile: &FaultProfile) -> Result<Self> {
+        let path = self.path.clone().or(profile.path.clone()).filter(|_| self.fault.family() == Family::Disk);
+        let Some(name) = &self.zone else { return Ok(Self { path, ..self.clone() }) };
+        let zone = zone_named(profile, name)?;
+        let (from, to, chunk) =
+            (self.from.or(Some(zone.from)), self.to.or(zone.to), self.chunk.or(Some(zone.chunk.get())));
+        Ok(Self { path, from, to, chunk, ..self.clone() })
     }
 
     /// Such as `loss (percent 30)`.

@@ -27,6 +27,18 @@ pub struct Wishes {
     pub parallel: usize,
     pub environment: Environment,
     pub trace: bool,
+    /// For disk faults to choose from, each with the kinds of fault, or `helix`, that it is spared.
+    pub zones: Vec<(String, Vec<String>)>,
+    /// Damage every member of a group, each in other chunks.
+    pub helix: bool,
+}
+
+impl Wishes {
+    pub fn zones_for(&self, kind: Kind) -> Vec<String> {
+        let is_spared =
+            |spared: &[String]| spared.iter().any(|word| *word == kind.to_string() || (self.helix && word == "helix"));
+        self.zones.iter().filter(|(_, spared)| !is_spared(spared)).map(|(name, _)| name.clone()).collect()
+    }
 }
 
 /// A service that gets faults. A group is a replica set, or else the services that are alike.
@@ -153,6 +165,7 @@ impl Dealer<'_> {
         let (minority, all) = (((members.len() - 1) / 2).max(1), members.len());
         let size = match (kind.family(), fault.shape) {
             (_, Some(Shape::Bridge | Shape::Ring)) => all,
+            _ if fault.helix.is_some() => all,
             (Family::Disk, _) | (_, Some(_)) => self.random.usize(1..=minority),
             _ => [1, 1, minority, all / 2 + 1, all][self.random.usize(..5)],
         };
@@ -221,7 +234,23 @@ impl Dealer<'_> {
             Kind::Truncate => fault.seed = Some(random.u32(..).into()),
             _ => {}
         }
+        if matches!(kind, Kind::BitFlip | Kind::CopyChunk | Kind::Restore) {
+            self.place(&mut fault);
+        }
         fault
+    }
+
+    fn place(&mut self, fault: &mut Fault) {
+        // A third of a zone, as in a helix of three.
+        const EVERY: u64 = 3;
+        fault.zone = self.random.choice(self.wishes.zones_for(fault.fault));
+        if fault.zone.is_some() {
+            (fault.chunk, fault.every, fault.index) = (None, Some(EVERY), Some(self.random.u64(..EVERY)));
+        }
+        if self.wishes.helix {
+            (fault.helix, fault.every, fault.index) = (Some(true), None, None);
+            fault.chunk = fault.zone.is_none().then_some(4096);
+        }
     }
 
     fn tenths(&mut self, milliseconds: RangeInclusive<u64>) -> u64 {

@@ -9,7 +9,7 @@ mod shrink;
 use std::collections::HashMap;
 use std::path::Path;
 
-pub use fault::{Family, Fault, Kind, Shape, Target};
+pub use fault::{Family, Fault, Kind, Shape, Target, zone_named};
 pub use generate::{Node, Wishes};
 pub use import::Trace;
 use schemars::JsonSchema;

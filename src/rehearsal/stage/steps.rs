@@ -77,7 +77,7 @@ impl Stage<'_> {
             spans.len() - 1
         });
         if reason.is_none() {
-            let detail = injector.inject(number, fault, &services).await?;
+            let detail = injector.inject(number, &fault.placed(&self.setting.plan.faults)?, &services).await?;
             if fault.keeps_down() && fault.fault != Kind::Restart {
                 self.forget_threads(&services).await;
             }

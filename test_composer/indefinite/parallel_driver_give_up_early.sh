@@ -1,0 +1,2 @@
+#!/usr/bin/env bash
+PYTHONPATH=/scripts exec python3 "$(dirname "$0")/helper_indefinite.py" drive
