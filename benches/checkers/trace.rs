@@ -25,6 +25,7 @@ fn generate(steps: u64) -> io::Result<tempfile::TempDir> {
             writeln!(file, "{}", json!({"t": {"$date": date}, "s": "D3", "c": "REPL", "id": id, "attr": attributes}))
         };
         let members = [0, 1, 2].map(|id| json!({"_id": id, "host": format!("n{id}"), "votes": 1}));
+        log(0, 4615611, json!({}))?;
         log(0, 21392, json!({"config": {"_id": "rs", "members": members}}))?;
         log(0, 21393, json!({"hostAndPort": format!("n{member}")}))?;
         let request = "{ dryRun: false, term: 1, candidateIndex: 0, last: { ts: Timestamp(0, 0), t: -1 } }";

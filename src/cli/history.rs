@@ -111,9 +111,8 @@ fn is_same(found: &Datum, asked: &Datum) -> bool {
 }
 
 fn list(history: &History, is_meant: impl Fn(&Access) -> bool, terminal: &Terminal) {
-    let are_values_keyed = access::has_keyed_values(&history.operations);
     let found = history.operations.iter().filter_map(|operation| {
-        let accesses = access::accesses(operation, are_values_keyed);
+        let accesses = access::accesses(operation);
         let mut matches: Vec<&Datum> = accesses.into_iter().filter(&is_meant).map(|access| access.within).collect();
         matches.dedup();
         (!matches.is_empty()).then_some((operation.outcome, Match { operation, matches }))

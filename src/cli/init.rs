@@ -56,7 +56,10 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         }
         folder => {
             tree.insert(TOPOLOGY_FILE, Entry::text(opened.document.text));
-            ["scripts", "schedules"]
+            if let Some(model) = &plan.model {
+                tree.insert(topology::MODEL_FILE, Entry::text(model.text.clone()));
+            }
+            ["scripts", "schedules", "traces"]
                 .into_iter()
                 .try_for_each(|name| folder.tree(name).map(|files| tree.graft(name, files)))?;
         }

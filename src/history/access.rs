@@ -17,36 +17,20 @@ pub fn is_transaction(operation: &Operation) -> bool {
     operation.input.list().and_then(<[Datum]>::first).is_some_and(is_step)
 }
 
-/// Whether values are `[key value]`, as Jepsen's independent keys write them. Only a read or a
-/// `cas` can tell that from a register that holds pairs.
-pub fn has_keyed_values(operations: &[Operation]) -> bool {
-    let is_keyed = |operation: &Operation| {
-        operation.input.pair().is_some_and(|(_, value)| operation.f != "cas" || value.pair().is_some())
-    };
-    operations.iter().all(|operation| operation.key.is_nil() && is_keyed(operation) && !is_transaction(operation))
-}
-
-/// The key, and the input and output without it.
-pub fn unkeyed(operation: &Operation, are_values_keyed: bool) -> (&Datum, &Datum, &Datum) {
-    match operation.input.pair().filter(|_| are_values_keyed) {
-        Some((key, input)) => (key, input, operation.output.pair().map_or(&operation.output, |(_, output)| output)),
-        None => (&operation.key, &operation.input, &operation.output),
-    }
-}
-
-pub fn accesses(operation: &Operation, are_values_keyed: bool) -> Vec<Access<'_>> {
+pub fn accesses(operation: &Operation) -> Vec<Access<'_>> {
     if is_transaction(operation) {
         let steps = if operation.is_ok() { &operation.output } else { &operation.input };
         return steps.list().unwrap_or_default().iter().flat_map(of_step).collect();
     }
-    let (key, input, output) = unkeyed(operation, are_values_keyed);
+    let Operation { key, input, output, .. } = operation;
     let whole = |is_write, id| Access { is_write, key, id, within: id };
     match (operation.f.as_str(), input.pair()) {
-        ("cas", Some((from, to))) => vec![whole(false, from), whole(true, to)],
+        ("cas", Some((from, to))) if operation.is_ok() => vec![whole(false, from), whole(true, to)],
+        ("cas", Some((_, to))) => vec![whole(true, to)],
         ("write" | "put" | "append" | "add" | "acquire" | "release", _) => vec![whole(true, input)],
         ("transfer", _) => ["from", "to"].map(|end| Access { key: input.get(end), ..whole(true, input) }).into(),
         (f, _) if f.starts_with("create") => parts(true, key, input),
-        _ if operation.is_ok() => parts(false, key, output),
+        _ if operation.is_ok() => parts(false, key, output).into_iter().chain([whole(false, output)]).collect(),
         _ => vec![whole(false, &Datum::Nil)],
     }
 }
@@ -64,7 +48,12 @@ fn parts<'a>(is_write: bool, key: &'a Datum, value: &'a Datum) -> Vec<Access<'a>
     let of_item = |within: &'a Datum| match (within.get("id"), within.entries()) {
         (Datum::Nil, []) => vec![Access { is_write, key, id: within, within }],
         (Datum::Nil, entries) => entries.iter().map(|(key, _)| Access { is_write, key, id: key, within }).collect(),
-        (id, _) => vec![Access { is_write, key: if key.is_nil() { id } else { key }, id, within }],
+        (id, fields) => {
+            let accounts =
+                fields.iter().filter(|(name, _)| name.text().is_some_and(|name| name.ends_with("account_id")));
+            let keys = [if key.is_nil() { id } else { key }].into_iter().chain(accounts.map(|(_, account)| account));
+            keys.map(|key| Access { is_write, key, id, within }).collect()
+        }
     };
     items.iter().flat_map(of_item).collect()
 }

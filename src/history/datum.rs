@@ -3,10 +3,9 @@
 use std::fmt::{self, Display};
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-#[serde(try_from = "serde_json::Value")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Datum {
     #[default]
     Nil,
@@ -96,14 +95,6 @@ impl From<i64> for Datum {
 impl FromIterator<Datum> for Datum {
     fn from_iter<I: IntoIterator<Item = Self>>(items: I) -> Self {
         Self::List(items.into_iter().collect())
-    }
-}
-
-impl TryFrom<serde_json::Value> for Datum {
-    type Error = String;
-
-    fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        value.to_string().parse()
     }
 }
 

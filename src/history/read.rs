@@ -27,7 +27,7 @@ impl History {
         let mut reader = Reader::new(input, most_bytes);
         let mut pairing = Pairing { history: Self { file, ..Self::default() }, ..Pairing::default() };
         let read = pairing.take_all(&mut reader);
-        let Pairing { history, line, .. } = pairing;
+        let Pairing { mut history, line, .. } = pairing;
         if reader.is_over_budget() {
             return Err(Error::inconclusive("the history does not fit in the memory budget"));
         }
@@ -35,7 +35,33 @@ impl History {
         if let Some(version) = history.declaration.get("version").int() {
             files::check_version(&history.file, version.try_into().ok(), VERSION)?;
         }
+        history.split_off_keys()?;
         Ok(history)
+    }
+
+    /// Jepsen's independent keys make each value `[key value]`. Only a read or a `cas` can tell that
+    /// from a register that holds pairs.
+    fn split_off_keys(&mut self) -> Result<()> {
+        let fits = |operation: &Operation| match (operation.f.as_str(), operation.input.pair()) {
+            _ if !operation.key.is_nil() => false,
+            ("read" | "get", Some(_)) => !operation.is_ok() || operation.output.pair().is_some(),
+            ("cas", Some((key, values))) => values.pair().is_some() && key.pair().is_none(),
+            (f, pair) => pair.is_some() && ["write", "put", "append", "add", "acquire", "release"].contains(&f),
+        };
+        if !self.operations.iter().all(fits) {
+            return Ok(());
+        }
+        let changes_key = |it: &&Operation| {
+            it.is_ok() && it.output.pair().is_some_and(|(key, _)| Some(key) != it.input.pair().map(|pair| pair.0))
+        };
+        if let Some(operation) = self.operations.iter().find(changes_key) {
+            return Err(self.error(operation, "its completion has another key"));
+        }
+        for Operation { key, input, output, .. } in &mut self.operations {
+            (*key, *input) = input.pair().map(|(key, value)| (key.clone(), value.clone())).unwrap_or_default();
+            *output = output.pair().map_or(&*output, |(_, value)| value).clone();
+        }
+        Ok(())
     }
 }
 
@@ -121,6 +147,13 @@ impl Pairing {
         let operation = &mut self.history.operations[self.pending.remove(&event.process).ok_or_else(unasked)?];
         if event.f != operation.f {
             return Err(format!("this completes {:?}, but line {} invoked {:?}", event.f, operation.line, operation.f));
+        }
+        if !event.key.is_nil() && event.key != operation.key {
+            return Err(format!("this has another key than its invocation on line {}", operation.line));
+        }
+        // A client may choose what to write only as it runs.
+        if operation.input.is_nil() && outcome == Outcome::Ok && ["write", "put", "add"].contains(&event.f.as_str()) {
+            operation.input = event.value.clone();
         }
         (operation.outcome, operation.output, operation.end) = (outcome, event.value, event.time);
         operation.completed = if outcome == Outcome::Info { NEVER } else { self.position };

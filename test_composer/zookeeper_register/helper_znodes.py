@@ -9,10 +9,10 @@ from functools import partial
 
 from kazoo.client import KazooClient
 from kazoo.exceptions import BadVersionError, NodeExistsError, NoNodeError
-from zk import FAILURES, REQUEST_SECONDS, SERVERS, session, until_done
 
 from assertions import Assertion
 from history import History
+from zk import FAILURES, REQUEST_SECONDS, SERVERS, session, until_done
 
 HISTORY = History("znodes", model="cas-register", final_reads=True)
 SECONDS_PER_KEY = 5
@@ -29,7 +29,7 @@ def fetch(key: int, client: KazooClient) -> tuple[int | None, int]:
 
 def read(key: int, client: KazooClient) -> None:
     with HISTORY.operation("read", key=key) as operation:
-        # A deposed leader answers `sync` by itself, so only a write proves that a server is current.
+        # A deposed leader answers `sync` by itself, so only a write shows a server is current.
         client.set_async("/", b"").get(timeout=REQUEST_SECONDS)
         operation.value, _ = fetch(key, client)
 

@@ -147,3 +147,25 @@ steps:
     folder.write("clocks.yml", "mongodb: {members: 1}").write("s.yml", schedule);
     folder.run("topo replay s.yml --topology clocks.yml").exits(0);
 }
+
+#[test]
+fn all_runs_each_family_that_is_not_avoided_and_disk_faults_keep_to_their_zones() {
+    let lab = Lab::new("zoned", 16, 3);
+    lab.0.ok(r"sed -i 's|command: \[python3, /lab.py, serve\] }|script: n.sh }|' topologies/zoned/topology.yml");
+    lab.0.write(
+        "topologies/zoned/scripts/n.sh",
+        "[ -e /data/f ] || printf 'aaaabbbbbb' >/data/f\ncat /data/f; echo\nexec sleep infinity\n",
+    );
+    lab.0.append(
+        "topologies/zoned/topology.yml",
+        "test_composer: [idle]\nfaults:\n  avoid: [clock, network, stop, restart, wipe, truncate, snapshot, restore, copy_chunk]\n  path: /data/f\n  \
+         zones: {head: {from: 0, to: 4, chunk: 1, avoid: [helix]}, tail: {from: 4, chunk: 1}}\n",
+    );
+    lab.0.write_script("test_composer/idle/parallel_driver_sleep", "#!/bin/bash\nsleep 1\n");
+    let table = lab.0.ok("topo test zoned --all --helix --duration 3s --seed 1");
+    assert!(table.contains("idle      avoided  valid  avoided  valid"), "{table}");
+    // Each node has two of the tail's six bytes changed, and no two nodes the same.
+    let damaged = lab.0.ok("tail -qn1 runs/zoned/latest/logs/n?/output.log | LC_ALL=C sed 's/^[^ ]* //; s/[^ab]/x/g'");
+    assert_eq!(damaged, "aaaaxbbxbb\naaaabxbbxb\naaaabbxbbx\n");
+    lab.0.run("topo test zoned --faults bit_flip --zones neck").exits(2).says("no zone `neck`");
+}

@@ -75,7 +75,7 @@ fn a_legal_rollback_is_valid_however_it_is_filed_and_not_once_it_is_corrupted() 
     };
     for edit in [
         "split -n l/4 -d old.log old.log.; rm old.log; gzip old.log.01",
-        r#"sed -i 's/^/[j0] /; s/$/\r/' new.log; printf '{"t":{"$date":"20' >>third.log"#,
+        r#"sed -i 's/^/[j0 {n}] /; s/$/\r/' new.log; printf '{"t":{"$date":"20' >>third.log"#,
         r#"grep -m1 '"id":21826,' third.log | head -c 170 >cut; cat cut >>third.log"#,
         "for log in *.log; do sed 's/ReplicaSet/Other/' $log >other-$log; done",
     ] {
@@ -83,6 +83,8 @@ fn a_legal_rollback_is_valid_however_it_is_filed_and_not_once_it_is_corrupted() 
     }
     for (edit, reason) in [
         ("rm third.log", "is missing"),
+        (r#"sed -i '0,/"id":21096,/d' third.log"#, "does not begin with the first start"),
+        (r#"sed -i '/"id":23980,.*dryRun: false, term: 2/,$d' third.log"#, "ends too early"),
         (r#"sed -i '/"s":"D/d' third.log"#, "logComponentVerbosity"),
         (r#"sed -i '/"id":21096,/d' *.log"#, "no line has the id 21096"),
         (r#"sed -i '900,$s/"$date":"20[0-9]*/"$date":"2001/' new.log"#, "clock"),

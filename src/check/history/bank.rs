@@ -15,6 +15,9 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
         finding.doubt("the accounts were never read");
         return Ok(());
     };
+    if history.operations.iter().filter(is_good_read).all(|read| read.output.entries().is_empty()) {
+        finding.doubt("no read found an account");
+    }
     let sum =
         |read: &Operation| read.output.entries().iter().filter_map(|(_, balance)| balance.int()).map(i128::from).sum();
     let total: i128 = options.total.map_or_else(|| sum(first), i128::from);
@@ -33,7 +36,11 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
                     finding.report("negative-value", || Witness::new(holds(), [read]))
                 }
                 Datum::Int(_) => {}
-                _ => return Err(history.error(read, format_args!("{} is not a whole number", balance.brief()))),
+                _ => {
+                    return Err(
+                        history.error(read, format_args!("{} is not a whole number of 64 bits", balance.brief()))
+                    );
+                }
             }
         }
         if sum(read) != total {

@@ -18,7 +18,8 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
             let value = if read.output.is_nil() { sums.start } else { number(checker, read, &read.output)? };
             let (least, most) = sums.bounds(read.invoked, read.completed);
             if !(least..=most).contains(&value) {
-                let explanation = || format!("#{} read {value}, when the adds allow {least} to {most}.", read.index);
+                let explanation =
+                    || format!("#{} read {}, when the adds allow {least} to {most}.", read.index, read.output);
                 finding
                     .report(if value < least { "too-low" } else { "too-high" }, || Witness::new(explanation(), [read]));
             }
@@ -76,6 +77,10 @@ impl Sums {
 }
 
 fn number(checker: &Checker, operation: &Operation, value: &Datum) -> Result<i128> {
-    let odd = || checker.history.error(operation, format_args!("expected a whole number, and found {}", value.brief()));
+    let odd = || {
+        checker
+            .history
+            .error(operation, format_args!("expected a whole number of 64 bits, and found {}", value.brief()))
+    };
     value.int().map(i128::from).ok_or_else(odd)
 }

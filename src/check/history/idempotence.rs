@@ -11,6 +11,7 @@ type Id<'a> = (&'a str, &'a Datum);
 
 #[derive(Default)]
 struct Record<'a> {
+    mentions: usize,
     creator: Option<&'a Operation>,
     first_read: Option<(&'a Operation, &'a Datum)>,
 }
@@ -24,6 +25,7 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     for operation in checker.history.operations.iter().filter(|operation| operation.is_ok()) {
         for (position, (id, content)) in records_of(checker, operation)?.into_iter().enumerate() {
             let (record, name) = (records.entry(id).or_default(), || id.1.brief());
+            record.mentions += 1;
             if !is_create(operation) {
                 let (first, known) = *record.first_read.get_or_insert((operation, content));
                 if !is_same(checker, known, content) {
@@ -32,7 +34,7 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
                     };
                     finding.report("two-contents", || Witness::new(both(), [first, operation]));
                 }
-            } else if was_created(operation, position)
+            } else if was_created(checker, operation, position)?
                 && let Some(earlier) = record.creator.replace(operation)
             {
                 let both = || format!("#{} and #{} both created {}.", earlier.index, operation.index, name());
@@ -40,8 +42,19 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
             }
         }
     }
-    if records.is_empty() {
-        finding.doubt("no record was created or read");
+    for ((_, id), Record { creator, first_read, .. }) in &records {
+        if let Some((create, (read, content))) = creator.zip(*first_read)
+            && !create.key.is_nil()
+            && !could_become(&create.input, content)
+        {
+            let both = || {
+                format!("#{} created {id} as {}, and #{} read it as {content}.", create.index, create.input, read.index)
+            };
+            finding.report("two-contents", || Witness::new(both(), [create, read]));
+        }
+    }
+    if records.values().all(|record| record.mentions < 2) {
+        finding.doubt("no id came up twice, so there was nothing to compare");
     }
 
     finding.count("ids", records.len());
@@ -69,9 +82,12 @@ pub fn state_after(checker: &Checker, last: &Operation) -> Result<State> {
     let mut state = State::new();
     let is_done = |create: &&Operation| is_create(create) && create.is_ok() && create.completed <= moment_of(last);
     for create in checker.history.operations.iter().filter(is_done) {
-        let created =
-            records_of(checker, create)?.into_iter().enumerate().filter(|(position, _)| was_created(create, *position));
-        state.extend(created.map(|(_, ((kind, id), content))| (format!("{kind} {id}").trim().into(), content.clone())));
+        for (position, ((kind, id), content)) in records_of(checker, create)?.into_iter().enumerate() {
+            state.extend(
+                was_created(checker, create, position)?
+                    .then(|| (format!("{kind} {id}").trim().into(), content.clone())),
+            );
+        }
     }
     Ok(state)
 }
@@ -94,10 +110,18 @@ fn records_of<'a>(checker: &Checker, operation: &'a Operation) -> Result<Vec<(Id
     value.list().unwrap_or(std::slice::from_ref(value)).iter().filter(|content| !content.is_nil()).map(record).collect()
 }
 
-/// A create may answer with a word for each record, such as `ok` or `exists`.
-fn was_created(create: &Operation, position: usize) -> bool {
+/// A create may answer for each record with a boolean, a word such as `ok` or `exists`, or the record.
+fn was_created(checker: &Checker, create: &Operation, position: usize) -> Result<bool> {
     let answer = create.output.list().map_or(Some(&create.output), |answers| answers.get(position));
-    create.output == create.input || answer.and_then(Datum::text).is_none_or(|word| ["ok", "created"].contains(&word))
+    match answer.filter(|_| create.output != create.input).unwrap_or(&Datum::Nil) {
+        Datum::Nil => Ok(true),
+        Datum::Bool(was_created) => Ok(*was_created),
+        Datum::Text(word) => Ok(["ok", "created"].contains(&word.as_str())),
+        record if !record.get("id").is_nil() => Ok(true),
+        other => Err(checker
+            .history
+            .error(create, format_args!("the answer {} does not say whether it created anything", other.brief()))),
+    }
 }
 
 fn is_same(checker: &Checker, a: &Datum, b: &Datum) -> bool {

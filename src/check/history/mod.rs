@@ -89,11 +89,9 @@ impl<'a> Checker<'a> {
     fn are_final_reads_finished(&self) -> bool {
         let is_final =
             |read: &&Operation| ["final", "final?"].iter().any(|key| *read.extra.get(key) == Datum::Bool(true));
-        let mut has_succeeded = BTreeMap::new();
-        for read in self.history.operations.iter().filter(is_final) {
-            *has_succeeded.entry((&read.f, &read.key, &read.input)).or_insert(false) |= read.is_ok();
-        }
-        (self.history.has_final_reads || !self.options.final_reads) && has_succeeded.into_values().all(|has| has)
+        let attempts = self.history.operations.iter().filter(is_final);
+        let last_attempts: BTreeMap<_, _> = attempts.map(|read| ((&read.f, &read.key, &read.input), read)).collect();
+        (self.history.has_final_reads || !self.options.final_reads) && last_attempts.into_values().all(Operation::is_ok)
     }
 }
 

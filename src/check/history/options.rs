@@ -59,6 +59,7 @@ pub struct Options {
     pub model: Option<Model>,
     /// What a register, key or counter starts as, in JSON or EDN
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true, value_parser = str::parse::<Datum>)]
+    #[serde(skip)]
     pub init: Option<Datum>,
     /// What a read of nil means; the default is absent
     #[arg(long)]
@@ -89,12 +90,14 @@ pub struct Options {
 impl Options {
     /// `self`, with what `history` declares for whatever it does not set.
     pub fn or_declared(self, history: &History) -> Result<Self> {
-        let entries = history.declaration.entries().iter().filter(|(key, _)| key.text() != Some("version"));
-        let declared: Self = serde_json::from_value(serde_json::json!(Datum::map(entries.cloned().collect())))
+        let entries =
+            history.declaration.entries().iter().filter(|(key, _)| !matches!(key.text(), Some("version" | "init")));
+        let declared: Self = serde_json::to_value(Datum::map(entries.cloned().collect()))
+            .and_then(serde_json::from_value)
             .or_input(format_args!("{}: its declaration", history.file))?;
         Ok(Self {
             model: self.model.or(declared.model),
-            init: self.init.or(declared.init),
+            init: self.init.or(Some(history.declaration.get("init").clone()).filter(|init| !init.is_nil())),
             nil_read: self.nil_read.or(declared.nil_read),
             failed_cas: self.failed_cas.or(declared.failed_cas),
             consistency: self.consistency.or(declared.consistency),

@@ -52,6 +52,7 @@ fn sets() {
         let lines = format!("{adds} | {reads}");
         assert_eq!([Model::Set, Model::SetFull].map(|kind| outcome(&lines, model(kind))), [as_set, as_full], "{reads}");
     }
+    assert_eq!(outcome("0 ok add [7 1] -> [7 1] | 0 ok read [7 nil] -> [7 #{1}]", model(Model::Set)), "valid");
     let lenient = Options { allow_stale: true, ..model(Model::SetFull) };
     assert_eq!(outcome(&format!("{adds} | 0 ok read nil -> [] | 0 ok read nil -> [1]"), lenient), "valid");
 }
@@ -87,6 +88,8 @@ fn idempotence() {
                  0 ok lookup-users [1 2 3] -> [{:id 1 :n 1} {:id 2}]";
     for (more, expected) in [
         ("0 ok create-users [{:id 1 :n 2}] -> [:exists]", "valid"),
+        ("0 ok create-users [{:id 1}] -> [false]", "valid"),
+        ("0 ok create \"a\" :key 9 -> nil | 0 ok read nil :key 9 -> \"b\"", "two-contents"),
         ("0 ok create-groups [{:id 1}] -> [:ok]", "valid"),
         ("0 ok create-users [{:id 4} {:id 1}] -> [:ok :ok]", "created-twice"),
         ("0 ok lookup-users [1] -> [{:id 1 :n 2}]", "two-contents"),
@@ -108,6 +111,7 @@ fn what_proves_nothing_is_unknown() {
         ("", "valid"),
         ("0 fail read nil :final? true -> nil", "unknown"),
         ("0 fail read nil :final? true -> nil | 0 ok read nil :final? true -> 1", "valid"),
+        ("0 ok read nil :final? true -> 1 | 0 fail read nil :final? true -> nil", "unknown"),
         (":topo info declare {:final_reads true}", "unknown"),
         (":topo info declare {:final_reads true} | :topo info final-reads-done nil", "valid"),
     ] {

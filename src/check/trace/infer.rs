@@ -4,6 +4,7 @@
 //! as far as the server is known to have fetched. Votes, commits and rollbacks are never added.
 
 use super::finding::{Finding, Step, Violation};
+use super::gaps;
 use super::log::Entry;
 use super::observed::{Event, ReplicaSet, What};
 use super::spec::{Action, Id, State};
@@ -21,7 +22,7 @@ pub struct Inference<'a> {
     /// Each member's events that are still to come.
     pub pending: Vec<&'a [Event]>,
     /// The most that each member's log can hold by now.
-    fetched: Vec<Entry>,
+    pub fetched: Vec<Entry>,
     /// What the steps being taken explain.
     cause: Option<&'a Event>,
     pub steps: Vec<Step>,
@@ -80,9 +81,14 @@ impl<'a> Inference<'a> {
         match (&event.what, entry) {
             (What::Term(number), _) => self.hear_of(id, self.terms.floor(*number)),
             (What::SteppedDown, _) => self.step_down(id),
+            // Only a leader takes writes, so this fails its guard.
+            (What::Writable, _) if !self.is_leader(id) => self.take(id, Action::ClientWrite { entries: 1 }),
             (What::Started(_), top) => self.restart(id, top),
             (What::Wrote(_), Some(entry)) if self.is_own_to_commit(id, entry) => self.write_up_to(entry),
-            (What::Fetched(_), Some(entry)) => Ok(self.fetched[id] = entry.max(self.fetched[id])),
+            (What::Fetched(_), Some(entry)) => {
+                self.fetched[id] = entry.max(self.fetched[id]);
+                Ok(())
+            }
             (What::Reported(_), Some(entry)) if self.terms.leads_to(entry, self.fetched[id]) => self.bring(id, entry),
             (What::Committed(_), Some(point)) if point == self.state.servers[id].commit_point => Ok(()),
             (What::Committed(_), Some(point)) if self.is_own_to_commit(id, point) => self.commit(id, point),
@@ -221,11 +227,14 @@ impl<'a> Inference<'a> {
 
     fn take(&mut self, server: Id, action: Action) -> Flow {
         let (guard, before) = (self.state.failed_guard(server, &action), self.state.servers.clone());
+        let event = self.cause.expect("steps are taken only for an event");
+        if let Some(gap) = guard.and_then(|_| gaps::explain(self, server, &action, event)) {
+            return self.give_up(format!("{}:{} cannot be checked, because {gap}", event.file, event.line));
+        }
         self.state.apply(server, &action);
         let failures = guard.map(|guard| ("guard", guard, server)).into_iter();
         let invariants =
             self.state.failed_invariants(server, &action).map(|(name, offender)| ("invariant", name, offender));
-        let event = self.cause.expect("steps are taken only for an event");
         self.steps.push(Step { server, action, file: event.file.clone(), line: event.line });
         for failure in failures.chain(invariants) {
             if self.finding.violations.iter().all(|known| known.failed != failure.1) {

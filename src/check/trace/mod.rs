@@ -2,6 +2,7 @@
 
 mod chart;
 mod finding;
+mod gaps;
 mod infer;
 mod log;
 mod merge;

@@ -17,8 +17,10 @@ pub struct ReplicaSet {
 pub struct Member {
     pub host: String,
     pub events: Vec<Event>,
-    /// The time of its log's last line.
+    /// The time of its last debug line.
     pub end: Milliseconds,
+    /// Where one of its files ends, and the next begins.
+    pub seams: Vec<(Milliseconds, Milliseconds)>,
 }
 
 /// Since 1970.
@@ -64,6 +66,10 @@ pub enum What {
 }
 
 impl What {
+    pub fn fetched(&self) -> Option<OpTime> {
+        if let Self::Fetched(at) = *self { Some(at) } else { None }
+    }
+
     pub fn op_time(&self) -> Option<OpTime> {
         match *self {
             Self::Started(top) => top,

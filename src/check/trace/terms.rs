@@ -39,9 +39,10 @@ impl<'a> Terms<'a> {
             for (number, event, log_end) in wins(&member.events) {
                 let wins = &mut terms.entry(number).or_insert_with(|| Term { number, ..Term::default() }).wins;
                 wins.push(Win { winner, voters: vec![winner], event, log_end });
-                wins.sort_by_key(|win| win.event.time);
             }
         }
+        // That is a violation whatever else is amiss.
+        let has_two_winners = terms.values().any(|term| term.wins.len() > 1);
         for (id, event) in
             set.members.iter().enumerate().flat_map(|(id, member)| member.events.iter().map(move |event| (id, event)))
         {
@@ -52,7 +53,9 @@ impl<'a> Terms<'a> {
                 win.log_end = win.log_end.max(candidate_end);
                 win.voters.extend(Some(id).filter(|id| !win.voters.contains(id)));
             }
-            if let Some(at) = event.what.op_time().filter(|at| at.term > 0) {
+            if let Some(at) =
+                event.what.op_time().filter(|at| at.term > 0 && (!has_two_winners || terms.contains_key(&at.term)))
+            {
                 let unexplained = || {
                     format!(
                         "{}:{} names an entry of term {}, whose election is in no log",
@@ -67,8 +70,12 @@ impl<'a> Terms<'a> {
         for term in 1..terms.0.len() {
             terms.0[term].entries.sort_unstable();
             terms.0[term].entries.dedup();
+            terms.0[term].wins.sort_by_key(|win| (std::cmp::Reverse(win.voters.len()), win.event.time));
             let Win { log_end, event, .. } = terms.0[term].wins[0];
-            if log_end.term >= terms.0[term].number {
+            if log_end.term >= terms.0[term].number && has_two_winners {
+                terms.0[term].entries.clear();
+                continue;
+            } else if log_end.term >= terms.0[term].number {
                 return Err(format!("{}:{} wins a term of which it already holds entries", event.file, event.line));
             }
             terms.0[term].base = terms.entry(log_end);
@@ -112,7 +119,7 @@ fn wins(events: &[Event]) -> Vec<(u32, &Event, OpTime)> {
     let (mut wins, mut end, mut is_catching_up) = (Vec::<(u32, &Event, OpTime)>::new(), OpTime::default(), false);
     for event in events {
         match event.what {
-            What::Won(term) if term > 0 && wins.last().is_none_or(|last| last.0 != term) => {
+            What::Won(term) if term > 0 && !(is_catching_up && wins.last().is_some_and(|last| last.0 == term)) => {
                 wins.push((term, event, end));
                 is_catching_up = true;
             }

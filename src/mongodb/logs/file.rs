@@ -27,6 +27,7 @@ pub struct LogFile {
     pub records: Vec<Record>,
     /// `None` if no line is mongod's.
     pub span: Option<(Milliseconds, Milliseconds)>,
+    pub last_debug_line: Option<Milliseconds>,
     pub doubts: Vec<String>,
 }
 
@@ -84,6 +85,7 @@ impl Scan {
         if self.early_lines == EARLY_LINES_IN_A_JUMP {
             log.doubt(line + 1 - EARLY_LINES_IN_A_JUMP, "the clock goes back, and clock faults are outside the model");
         }
+        log.last_debug_line = log.last_debug_line.max(head.severity.starts_with('D').then_some(time));
         self.is_verbose |= head.severity == "D3";
         match head.said() {
             Some(Some(said)) => {

@@ -54,7 +54,7 @@ pub struct ConfigMember {
 impl<'a> Head<'a> {
     /// Anything may stand before the JSON, as it does in resmoke's and Docker's output.
     pub fn of(line: &'a [u8]) -> Option<Self> {
-        let json = &line[memchr::memchr(b'{', line)?..];
+        let json = &line[memchr::memchr_iter(b'{', line).find(|at| line[*at..].starts_with(b"{\"t\""))?..];
         let start = &json[..json.len().min(160)];
         let start = std::str::from_utf8(start).or_else(|cut| std::str::from_utf8(&start[..cut.valid_up_to()])).ok()?;
         // The keys come in a fixed order: t, $date, s, c, id.

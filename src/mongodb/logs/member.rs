@@ -50,6 +50,7 @@ pub fn member(config: &ConfigMember, files: &[&LogFile]) -> Member {
         };
         events.extend(what.map(|what| Event { time, file: file.name.clone(), line: record.line, what }));
     }
-    let end = files.iter().filter_map(|file| file.span).map(|(_, end)| end).max().unwrap_or_default();
-    Member { host: config.host.clone(), events, end }
+    let end = files.iter().filter_map(|file| file.last_debug_line).max().unwrap_or_default();
+    let seams = files.windows(2).filter_map(|pair| Some((pair[0].span?.1, pair[1].span?.0))).collect();
+    Member { host: config.host.clone(), events, end, seams }
 }

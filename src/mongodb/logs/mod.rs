@@ -11,7 +11,7 @@ use file::LogFile;
 use indexmap::IndexMap;
 use line::{Config, Said};
 
-use crate::check::trace::observed::{ReplicaSet, What};
+use crate::check::trace::observed::{OpTime, ReplicaSet, What};
 use crate::error::{Context, Error, Result};
 use crate::files::shown;
 use crate::topology::Plan;
@@ -112,13 +112,18 @@ fn sort(files: &[LogFile]) -> Vec<ReplicaSet> {
 
 /// A part of a log that names no host belongs with the file whose path is most like its own.
 fn owner<'a>(file: &LogFile, known: &[(&LogFile, Owner<'a>)], is_members: bool) -> Option<Owner<'a>> {
+    fn shared<T: PartialEq>(a: impl Iterator<Item = T>, b: impl Iterator<Item = T>) -> usize {
+        a.zip(b).take_while(|(a, b)| a == b).count()
+    }
     let likeness = |other: &LogFile| {
-        file.name.bytes().chain([0]).zip(other.name.bytes().chain([0])).take_while(|(a, b)| a == b).count()
+        let [(folder, name), (other_folder, other_name)] = [file, other].map(|it| crate::tree::split(&it.name));
+        let in_names = shared(name.bytes().chain([0]), other_name.bytes().chain([0]));
+        (folder == other_folder, shared(folder.split('/'), other_folder.split('/')), in_names)
     };
     let best = known.iter().map(|(other, _)| likeness(other)).max()?;
     let owners: BTreeSet<Owner> =
         known.iter().filter(|(other, _)| likeness(other) == best).map(|(_, owner)| *owner).collect();
-    let is_beside = best > file.name.rfind('/').map_or(0, |slash| slash + 1);
+    let is_beside = best.0 && best.2 > 0;
     owners.first().copied().filter(|_| owners.len() == 1 && (is_members || is_beside))
 }
 
@@ -152,19 +157,27 @@ fn replica_set(name: &str, mut files: Vec<(&LogFile, &str)>, mut doubts: Vec<Str
         );
         let shared = own.iter().find(|file| own_hosts(file).any(|host| host != member.host));
         doubts.extend(shared.map(|file| format!("{} holds the lines of several members", file.name)));
-        members.push(member::member(member, &own));
+        let member = member::member(member, &own);
+        let first = member
+            .events
+            .first()
+            .filter(|first| !matches!(first.what, What::Started(None | Some(OpTime { term: 0, .. }))));
+        doubts.extend(
+            first.map(|first| format!("{} does not begin with the first start of {}", first.file, member.host)),
+        );
+        members.push(member);
     }
 
     // Debug ids are not a stable interface.
     let has = |is_meant: fn(&Said) -> bool| {
         files.iter().flat_map(|(file, _)| &file.records).any(|record| is_meant(&record.said))
     };
-    let expected: [(_, fn(&Said) -> bool); 3] = [
-        (23980, |said| matches!(said, Said::Event(What::Voted { .. }))),
-        (21096, |said| matches!(said, Said::Event(What::Fetched(_)))),
-        (21826, |said| matches!(said, Said::Event(What::Committed(_)))),
+    let expected = [
+        (23980, has(|said| matches!(said, Said::Event(What::Voted { .. })))),
+        (21096, has(|said| matches!(said, Said::Event(What::Fetched(_))))),
+        (21826, has(|said| matches!(said, Said::Event(What::Committed(_))))),
     ];
-    if let Some((id, _)) = expected.into_iter().find(|(_, is_meant)| doubts.is_empty() && !has(*is_meant)) {
+    if let Some((id, _)) = expected.into_iter().find(|(_, is_there)| doubts.is_empty() && !is_there) {
         doubts.push(format!(
             "no line has the id {id}: the set never worked, or its version or verbosity logs it otherwise"
         ));

@@ -105,7 +105,7 @@ mod tests {
 
             let mut shrinker = Shrinker::new(&Schedule::generate("t", &wishes, &[], &nodes, None), 0);
             while let Some(candidate) = shrinker.propose() {
-                let mut known = std::collections::HashSet::new();
+                let mut known = std::collections::HashMap::new();
                 prop_assert!(candidate.steps.iter().all(|step| step.problem(&mut known).is_none()));
                 if needed.iter().all(|id| ids(&candidate).contains(id)) {
                     shrinker.accept();

@@ -4,6 +4,7 @@
 As a program: ledger.py setup | ping
 """
 
+import atexit
 import dataclasses
 import importlib.metadata
 import json
@@ -56,7 +57,10 @@ class TimedClient(tb.ClientSync):  # type: ignore[misc]
 
 @cache
 def client() -> TimedClient:
-    return TimedClient(cluster_id=0, replica_addresses=ADDRESSES.read_text())
+    made = TimedClient(cluster_id=0, replica_addresses=ADDRESSES.read_text())
+    # Its thread would otherwise call into an interpreter that is shutting down.
+    atexit.register(made.close)
+    return made
 
 
 def time_out(*_: object) -> None:
@@ -72,7 +76,8 @@ def send(f: str, value: Any, seconds: float) -> list[Any]:
 
     def plain(record: Any) -> Fields:
         flags = [flag.name.lower() for flag in type(record.flags)(record.flags)]
-        return {name: it for name, it in (dataclasses.asdict(record) | {"flags": flags}).items() if it}
+        fields = dataclasses.asdict(record) | {"flags": flags}
+        return {name: field for name, field in fields.items() if field}
 
     if f.startswith("create"):
         argument: object = [native(fields) for fields in value]

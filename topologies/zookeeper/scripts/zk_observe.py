@@ -8,9 +8,8 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from zk import FAILURES, session
-
 from assertions import Assertion
+from zk import FAILURES, session
 
 DATA = Path("/data/version-2")
 APPLIED = Path("/topo/applied")
@@ -61,7 +60,11 @@ def observe() -> dict[str, Any]:
         holds = Assertion("Always", "A leader has every transaction that was ever applied")
         holds.check(not lost, {"lost": lost})
     applied_zxid = pair(stat.mzxid)
-    return state | {"lastCommitted": applied_zxid, "lastProcessed": applied_zxid, "data": data.decode()}
+    return state | {
+        "lastCommitted": applied_zxid,
+        "lastProcessed": applied_zxid,
+        "data": data.decode(),
+    }
 
 
 print(json.dumps(observe()))

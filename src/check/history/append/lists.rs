@@ -59,6 +59,9 @@ fn gather_transaction<'a>(history: &'a History, by: Node, lists: &mut Lists<'a>,
     let malformed =
         || history.error(transaction, "a transaction's value is a list of [append key element] and [r key list]");
     let steps = if transaction.is_ok() { &transaction.output } else { &transaction.input };
+    if steps.list().map(<[Datum]>::len) != transaction.input.list().map(<[Datum]>::len) && !transaction.input.is_nil() {
+        return Err(history.error(transaction, "its completion has other steps"));
+    }
     let mut own: IndexMap<&Datum, Vec<&Datum>, FxBuildHasher> = IndexMap::default();
     for step in steps.list().filter(|_| !steps.is_nil()).ok_or_else(malformed)? {
         let Some([Datum::Text(f), key, value]) = step.list() else { return Err(malformed()) };

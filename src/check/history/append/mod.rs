@@ -9,6 +9,7 @@ mod lists;
 mod tests;
 
 use dependencies::Dependencies;
+use lists::Append;
 
 use super::finding::Dependency;
 use super::{Checker, Consistency, Finding, State, Witness, moment_of};
@@ -42,17 +43,25 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     Ok(())
 }
 
-/// Each list that the transaction touched, as far as its last element that had been acknowledged by then.
+/// Each list that the transaction touched, as far as its last element that had been acknowledged
+/// by then. Elements that nobody read come last.
 pub fn state_after(checker: &Checker, transaction: &Operation) -> Result<State> {
     let (operations, now) = (&checker.history.operations, moment_of(transaction));
     let lists = lists::gather(checker.history, &mut Finding::default())?;
-    let keys: indexmap::IndexSet<&Datum> =
-        access::accesses(transaction, false).iter().map(|access| access.key).collect();
+    let keys: indexmap::IndexSet<&Datum> = access::accesses(transaction).iter().map(|access| access.key).collect();
     let state = |key: &Datum| {
         let list = lists.get(key)?;
         let last =
             list.order.iter().rposition(|element| operations[list.appends[element].by as usize].completed <= now);
-        Some((format!("key {key}"), list.order[..last.map_or(0, |last| last + 1)].iter().cloned().collect()))
+        let is_unread = |(element, append): &(&&Datum, &Append)| {
+            let by = &operations[append.by as usize];
+            by.is_ok() && by.completed <= now && !list.order.contains(element)
+        };
+        let unread = list.appends.iter().filter(is_unread).map(|(element, _)| *element);
+        Some((
+            format!("key {key}"),
+            list.order[..last.map_or(0, |last| last + 1)].iter().chain(unread).cloned().collect(),
+        ))
     };
     Ok(keys.into_iter().filter_map(state).collect())
 }

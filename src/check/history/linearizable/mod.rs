@@ -8,12 +8,12 @@ mod witness;
 
 use indexmap::IndexMap;
 use register::{Effect, Register, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use search::{Call, Ending, search};
 
 use super::{Checker, FailedCas, Finding, Model, NilRead, State, moment_of};
 use crate::error::{Error, Result};
-use crate::history::{Datum, NEVER, Operation, Outcome, access};
+use crate::history::{Datum, NEVER, Operation, Outcome};
 
 /// One key's calls.
 struct Problem<'a> {
@@ -33,6 +33,10 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     let mut effort = 1_usize << 16;
     while !open.is_empty() && finding.anomalies.is_empty() {
         open.retain_mut(|problem| {
+            if let Some(call) = first_without_a_source(problem) {
+                finding.report("nonlinearizable", || witness::explain_sourceless(problem, call, checker.history));
+                return false;
+            }
             let most_steps = effort.saturating_add(32 * problem.calls.len());
             match search(&problem.calls, &mut problem.register, problem.start, most_steps, &checker.budget) {
                 Ending::Ordered(_) => {}
@@ -52,7 +56,7 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
 /// The value that the operation left, in one legal order of what had begun by its end.
 pub fn state_after(checker: &Checker, operation: &Operation) -> Result<State> {
     let operations = &checker.history.operations;
-    let (key, now) = (access::unkeyed(operation, access::has_keyed_values(operations)).0, moment_of(operation));
+    let (key, now) = (&operation.key, moment_of(operation));
     let Some(Problem { mut register, start, mut calls, .. }) =
         problems(checker)?.into_iter().find(|problem| problem.key == key)
     else {
@@ -96,16 +100,16 @@ fn problems<'a>(checker: &Checker<'a>) -> Result<Vec<Problem<'a>>> {
         Model::Kv => &["get", "put", "append", "cas", "read", "write"],
         _ => &["read", "write", "cas"],
     })?;
-    let (are_values_keyed, initial) = (access::has_keyed_values(&history.operations), initial_value(checker)?);
+    let initial = initial_value(checker)?;
     let mut problems: IndexMap<&Datum, Problem> = IndexMap::new();
     for (number, operation) in history.operations.iter().enumerate() {
-        let (key, input, output) = access::unkeyed(operation, are_values_keyed);
+        let key = &operation.key;
         let problem = problems.entry(key).or_insert_with(|| {
             let mut register = Register::default();
             Problem { key, start: register.number(&initial), register, calls: Vec::new() }
         });
         let Operation { invoked, completed, .. } = *operation;
-        let effect = effect_of(checker, operation, (input, output), &mut problem.register)?;
+        let effect = effect_of(checker, operation, &mut problem.register)?;
         let is_optional = completed == NEVER;
         problem.calls.extend(effect.map(|effect| Call { operation: number, effect, invoked, completed, is_optional }));
     }
@@ -117,10 +121,10 @@ fn problems<'a>(checker: &Checker<'a>) -> Result<Vec<Problem<'a>>> {
 }
 
 fn initial_value(checker: &Checker) -> Result<Datum> {
-    let reads_nil = |read: &Operation| {
-        let output = read.output.pair().map_or(&read.output, |(_, output)| output);
-        read.is_ok() && matches!(read.f.as_str(), "get" | "read") && output.is_nil()
-    };
+    let operations = || checker.history.operations.iter().filter(|operation| operation.is_ok());
+    let is_read = |value: Datum| operations().any(|it| matches!(it.f.as_str(), "get" | "read") && it.output == value);
+    let is_written =
+        |value: Datum| operations().any(|it| matches!(it.f.as_str(), "put" | "write") && it.input == value);
     match (checker.model, &checker.options.init) {
         (Model::Mutex, None | Some(Datum::Nil)) => Ok("free".into()),
         (Model::Mutex, Some(state)) if !matches!(state.text(), Some("free" | "held")) => {
@@ -128,19 +132,14 @@ fn initial_value(checker: &Checker) -> Result<Datum> {
         }
         (_, Some(value)) => Ok(value.clone()),
         // Stores differ on how a missing key reads.
-        (Model::Kv, None) if !checker.history.operations.iter().any(reads_nil) => Ok("".into()),
+        (Model::Kv, None) if is_read("".into()) && !(is_written("".into()) && is_read(Datum::Nil)) => Ok("".into()),
         (_, None) => Ok(Datum::Nil),
     }
 }
 
 /// `None` for an operation that neither did nor shows anything.
-fn effect_of(
-    checker: &Checker,
-    operation: &Operation,
-    (input, output): (&Datum, &Datum),
-    register: &mut Register,
-) -> Result<Option<Effect>> {
-    let options = &checker.options;
+fn effect_of(checker: &Checker, operation: &Operation, register: &mut Register) -> Result<Option<Effect>> {
+    let (options, Operation { input, output, .. }) = (&checker.options, operation);
     let pair = || input.pair().ok_or_else(|| checker.history.error(operation, "a cas's value is [from to]"));
     let mut swap = |from: &Datum, to: &Datum| Effect::Swap(register.number(from), register.number(to));
     Ok(Some(match (operation.f.as_str(), operation.outcome) {
@@ -159,6 +158,23 @@ fn effect_of(
         ("append", _) => Effect::Append(register.number(input)),
         _ => Effect::Write(register.number(input)),
     }))
+}
+
+/// A call that needs a value that nothing had begun to write. A search would have to try every order to show that.
+fn first_without_a_source(problem: &Problem) -> Option<usize> {
+    let mut first_written = FxHashMap::from_iter([(problem.start, 0)]);
+    for call in &problem.calls {
+        match call.effect {
+            Effect::Append(_) => return None,
+            effect => effect.written().map(|value| first_written.entry(value).or_insert(call.invoked)),
+        };
+    }
+    problem.calls.iter().position(|call| match call.effect {
+        Effect::Read(value) | Effect::Swap(value, _) => {
+            !call.is_optional && first_written.get(&value).is_none_or(|at| *at > call.completed)
+        }
+        _ => false,
+    })
 }
 
 /// A write that timed out, and whose value nobody looked for, may as well not have happened.

@@ -90,6 +90,8 @@ struct Place {
     ordered: u128,
     /// Where the set of spent calls begins in `Search::spent_sets`.
     spent: usize,
+    /// The groups before this one are used up.
+    first_group: usize,
 }
 
 struct Frame {
@@ -156,19 +158,23 @@ impl<'a> Search<'a> {
     }
 
     fn run(mut self, start: Value, most_steps: usize, budget: &Budget) -> Ending {
-        let mut path: Vec<Frame> = Vec::new();
-        let mut arrival = Some((Place { value: start, ordered: 0, spent: 0 }, None));
+        let (mut path, mut most_moves) = (Vec::<Frame>::new(), 100_000);
+        let mut arrival = Some((Place { value: start, ordered: 0, spent: 0, first_group: 0 }, None));
         let mut furthest = self.by_completion.iter().next().unwrap_or_default();
         for steps in 0..most_steps {
-            if let Some(resource) = (steps % 4096 == 4095).then(|| budget.exhausted(self.bytes())).flatten() {
-                return Ending::OutOf(resource);
+            // One step can offer thousands of moves.
+            if steps % 4096 == 4095 || self.moves.len() > most_moves {
+                most_moves = most_moves.max(self.moves.len() + 100_000);
+                if let Some(resource) = budget.exhausted(self.bytes()) {
+                    return Ending::OutOf(resource);
+                }
             }
             if let Some((place, arrived_by)) = arrival.take() {
                 path.push(Frame { place, arrived_by, first_move: self.moves.len() });
                 let Some(due) = self.by_completion.iter().next() else { return Ending::Ordered(self.order(&path)) };
                 furthest = std::cmp::max_by_key(furthest, due, |call| self.calls[*call].completed);
                 if self.is_new(place, due) {
-                    self.offer_moves(place.value, due, matches!(arrived_by, Some(Move::Spend(_))));
+                    self.offer_moves(place, due, matches!(arrived_by, Some(Move::Spend(_))));
                 }
             }
             let Some(frame) = path.last() else { return Ending::Stuck { call: furthest, steps } };
@@ -185,11 +191,17 @@ impl<'a> Search<'a> {
     }
 
     /// The last to be offered is the first to be tried. `due` is the call that completes first.
-    fn offer_moves(&mut self, now: Value, due: usize, has_just_spent: bool) {
-        let (calls, first_move) = (self.calls, self.moves.len());
+    fn offer_moves(&mut self, place: Place, due: usize, has_just_spent: bool) {
+        let (calls, first_move, now) = (self.calls, self.moves.len(), place.value);
         let has_begun = |call: &usize| calls[*call].invoked < calls[due].completed;
         let is_wasteful = |effect| has_just_spent && matches!(effect, Effect::Write(_));
-        for (group, alike) in self.unfinished.iter().enumerate().take_while(|(_, alike)| has_begun(&alike.calls[0])) {
+        for (group, alike) in self
+            .unfinished
+            .iter()
+            .enumerate()
+            .skip(place.first_group)
+            .take_while(|(_, alike)| has_begun(&alike.calls[0]))
+        {
             let effect = alike.calls.get(alike.spent).filter(|call| has_begun(call)).map(|call| calls[*call].effect);
             let next = effect.filter(|effect| !is_wasteful(*effect)).and_then(|effect| self.register.step(now, effect));
             self.moves.extend(next.filter(|next| *next != now).map(|next| (Move::Spend(group), next)));
@@ -222,6 +234,10 @@ impl<'a> Search<'a> {
                 place.spent = self.spent_sets.len();
                 self.spent_sets.extend_from_within(earlier..earlier + self.words);
                 self.spent_sets[place.spent + bit / 64] |= 1 << (bit % 64);
+                place.first_group += self.unfinished[place.first_group..]
+                    .iter()
+                    .take_while(|alike| alike.spent == alike.calls.len())
+                    .count();
             }
         }
         place

@@ -8,7 +8,8 @@ use crate::history::{Datum, Operation, Outcome};
 /// Operations take effect at a random moment, and now and then one reports nonsense.
 fn random_history(random: &mut Rng, functions: &[&'static str]) -> String {
     let (mut lines, mut value, mut begun) = (String::new(), String::new(), 0);
-    let mut clients: Vec<Option<(usize, &str, String, Option<(bool, String)>)>> = vec![None; 3];
+    // Its process, function and input; and once it has happened, whether it says so and what it saw.
+    let mut clients = vec![None::<(usize, &str, String, Option<_>)>; 3];
     let word = |random: &mut Rng| ["", "a", "b", "ab"][random.usize(..4)].to_owned();
     for _ in 0..24 {
         let client = &mut clients[random.usize(..3)];
@@ -123,6 +124,7 @@ fn conventions_and_keys_change_the_verdict() {
     ] {
         assert_eq!([outcome(lines, register()), outcome(lines, options)], [by_default, "valid"], "{lines}");
     }
+    assert_eq!(outcome("0 ok cas [nil 1] -> [nil 1] | 0 ok get nil -> 1", model(Model::Kv)), "valid");
     let lock = "0 ok acquire nil -> nil | 1 fail acquire nil -> nil";
     assert_eq!(
         outcome(&format!("{lock} | 0 info release nil -> nil | 1 ok acquire nil -> nil"), model(Model::Mutex)),
@@ -135,7 +137,7 @@ fn conventions_and_keys_change_the_verdict() {
 fn a_search_that_outgrows_its_budget_is_unknown() {
     let each = |line: &dyn Fn(usize) -> String| (0..40).map(line).collect::<String>();
     let lines = each(&|n| format!("{n} invoke write {n}\n"))
-        + "40 ok read nil -> 99\n"
+        + "40 ok read nil -> 0 | 40 ok read nil -> 1 | 40 ok read nil -> 0\n"
         + &each(&|n| format!("{n} ok write {n}\n"));
     let second = std::time::Duration::from_secs(1);
     for (budget, doubt) in [

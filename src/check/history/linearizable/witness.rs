@@ -6,7 +6,8 @@
 use super::Problem;
 use super::search::{Call, Ending, search};
 use crate::check::history::{Budget, Witness};
-use crate::history::{History, NEVER};
+use crate::history::access::accesses;
+use crate::history::{Datum, History, NEVER, Operation, Outcome};
 
 const MOST_TRIALS: usize = 300;
 
@@ -38,9 +39,34 @@ pub fn explain(problem: &mut Problem, culprit: usize, steps: usize, history: &Hi
             None => {}
         }
     }
-    let on_key = if problem.key.is_nil() { String::new() } else { format!("on key {}, ", problem.key.brief()) };
     let shown = needed.iter().map(|call| &calls[*call]).chain([&stuck]).chain(source);
-    Witness::new(on_key + &explanation, shown.map(operation))
+    Witness::new(on_key(problem) + &explanation, shown.map(operation))
+}
+
+/// For a call that needs a value that nothing could have written by then.
+pub fn explain_sourceless(problem: &Problem, call: usize, history: &History) -> Witness {
+    let Call { operation, effect, .. } = problem.calls[call];
+    let (operation, value) =
+        (&history.operations[operation], effect.tested().and_then(|value| problem.register.datum(value)));
+    let writes_it = |other: &&Operation| {
+        other.key == *problem.key && accesses(other).iter().any(|access| access.is_write && Some(access.id) == value)
+    };
+    let attempt = history.operations.iter().find(writes_it);
+    let why = attempt.map_or("nothing wrote".into(), |attempt| match attempt.outcome {
+        Outcome::Fail => format!("#{} failed to write", attempt.index),
+        _ => format!("#{} began to write only later", attempt.index),
+    });
+    let explanation = format!(
+        "{}#{} found {}, which {why}.",
+        on_key(problem),
+        operation.index,
+        value.map(Datum::brief).unwrap_or_default()
+    );
+    Witness::new(explanation, attempt.into_iter().chain([operation]))
+}
+
+fn on_key(problem: &Problem) -> String {
+    if problem.key.is_nil() { String::new() } else { format!("on key {}, ", problem.key.brief()) }
 }
 
 /// The calls that must stay for `culprit` to be stuck. A trial that takes too long leaves its calls in.
