@@ -55,7 +55,10 @@ def check_recovery() -> None:
 
 def write(concern: str) -> None:
     acknowledged = {"w": int(concern) if concern.isdigit() else concern, "j": True}
-    primary = connect(primary_of(CLUSTER["sets"][-1]["config"]))
+    hosts = [host for host in hosts_of(CLUSTER["sets"][-1]["config"]) if role_of(host) == "primary"]
+    if not hosts:
+        raise NotYetError("no member is primary")
+    primary = connect(hosts[0])
     reply = primary.test.command("insert", "written", documents=[{}], writeConcern=acknowledged)
     if "writeErrors" in reply or "writeConcernError" in reply:
         raise NotYetError(reply)

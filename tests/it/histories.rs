@@ -29,8 +29,10 @@ fn the_corpus_gets_its_verdicts() {
             (name @ ("init" | "nil-read" | "failed-cas"), value) => Some(format!(" --{name} {value}")),
             _ => None,
         };
-        // Every operation in these failed. Knossos calls that valid, but nothing was checked.
-        let is_vacuous = ["-rollback-9.edn", "-rollback-11.edn"].iter().any(|end| file.ends_with(end));
+        // In two every operation failed, and the counter is never read. Upstream calls that valid.
+        let is_vacuous = ["-rollback-9.edn", "-rollback-11.edn", "counter.edn", "counter.json"]
+            .iter()
+            .any(|end| file.ends_with(end));
         let expected = if is_vacuous { "unknown" } else { expected };
         let text = std::fs::read_to_string(root.join(file)).unwrap();
         folder.write("h", if file.ends_with(".log") { porcupine::to_edn(&text) } else { text });

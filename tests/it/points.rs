@@ -9,7 +9,8 @@ fn a_thread_is_held_passed_failed_released_and_crashed() {
     // It counts the turns that it is let through, up to three, and notes a failure.
     folder.write(
         "topologies/held/scripts/node.sh",
-        r#"until [ -e /data/go ]; do sleep 0.1; done
+        r#"/scripts/setup_complete.sh
+           until [ -e /data/go ]; do sleep 0.1; done
            turns=0 failed=false
            while sleep 0.1; do
              echo "{\"turns\": $turns, \"failed\": $failed}" >/data/new; mv /data/new /data/state

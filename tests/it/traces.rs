@@ -83,7 +83,7 @@ fn a_legal_rollback_is_valid_however_it_is_filed_and_not_once_it_is_corrupted() 
     }
     for (edit, reason) in [
         ("rm third.log", "is missing"),
-        (r#"sed -i '0,/"id":21096,/d' third.log"#, "does not begin with the first start"),
+        (r#"sed -i '0,/"id":21110,/d' third.log"#, "does not begin with the first start"),
         (r#"sed -i '/"id":23980,.*dryRun: false, term: 2/,$d' third.log"#, "ends too early"),
         (r#"sed -i '/"s":"D/d' third.log"#, "logComponentVerbosity"),
         (r#"sed -i '/"id":21096,/d' *.log"#, "no line has the id 21096"),

@@ -3,6 +3,7 @@ version: 1
 trace: true
 steps:
   - wait: { role: primary }
+  - run: { exec: [python3, /scripts/probe_cluster.py, write, 3] }
   - inject: { id: cut, fault: partition, target: primary }
   - run: { exec: [python3, /scripts/probe_cluster.py, write, 1] }
   - wait: { role: primary, except: cut }

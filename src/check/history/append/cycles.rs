@@ -2,7 +2,7 @@
 //! time, by components. Only the search for a short one to show is cut off.
 
 use super::dependencies::{Dependencies, Edge, Kind};
-use super::graph::{Arc, Graph};
+use super::graph::{Arc, Graph, Node};
 use crate::check::history::Consistency;
 
 /// Transactions only, each edge leading to the next.
@@ -60,20 +60,39 @@ pub fn find(dependencies: &Dependencies, level: Consistency) -> Vec<(String, Cyc
     let mut found: Vec<(String, Cycle)> = Vec::new();
     let has_real_time = tangled.iter().any(|edge| edge.kind == Kind::RealTime);
     for in_real_time in [false, true].into_iter().filter(|wanted| !tangled.is_empty() && (has_real_time || !wanted)) {
-        for cycle in Shape::forbidden_by(level).iter().flat_map(|shape| search(&tangled, *nodes, *shape, in_real_time))
-        {
-            let name = name(&cycle);
-            match found.iter_mut().find(|(known, _)| *known == name) {
-                Some((_, best)) if best.len() > cycle.len() => *best = cycle,
-                Some(_) => {}
-                None => found.push((name, cycle)),
-            }
+        for shape in Shape::forbidden_by(level) {
+            keep_shortest(&mut found, search(&tangled, *nodes, *shape, in_real_time, |_| true));
+        }
+        // A search that was cut off may have missed a plainer cycle that lies within one that was found.
+        let readers: rustc_hash::FxHashSet<Node> =
+            found.iter().flat_map(|(_, cycle)| cycle).map(|edge| edge.from).collect();
+        if level != Consistency::ReadCommitted && !readers.is_empty() {
+            let is_start = |edge: &Edge| readers.contains(&edge.from);
+            keep_shortest(&mut found, search(&tangled, *nodes, Shape::OneAntiDependency, in_real_time, is_start));
         }
     }
+    found.sort_by_key(|(_, cycle)| cycle.len());
     found
 }
 
-fn search(edges: &[Edge], nodes: usize, shape: Shape, in_real_time: bool) -> Vec<Cycle> {
+fn keep_shortest(found: &mut Vec<(String, Cycle)>, more: Vec<Cycle>) {
+    for cycle in more {
+        let name = name(&cycle);
+        match found.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, best)) if best.len() > cycle.len() => *best = cycle,
+            Some(_) => {}
+            None => found.push((name, cycle)),
+        }
+    }
+}
+
+fn search(
+    edges: &[Edge],
+    nodes: usize,
+    shape: Shape,
+    in_real_time: bool,
+    is_start: impl Fn(&Edge) -> bool,
+) -> Vec<Cycle> {
     // Each node has a twin, which is entered by a read-write edge and cannot be left by one.
     let has_twins = matches!(shape, Shape::OneAntiDependency | Shape::NonAdjacent);
     let arcs = |(edge, label): (&Edge, u32)| {
@@ -101,7 +120,11 @@ fn search(edges: &[Edge], nodes: usize, shape: Shape, in_real_time: bool) -> Vec
         |arc: &Arc| is_in_cycle(arc) && (shape != Shape::OneAntiDependency || kind(arc) != Kind::ReadWrite);
 
     let (mut cycles, mut work) = (Vec::new(), 0);
-    for first in graph.arcs.iter().filter(|arc| is_in_cycle(arc) && kind(arc) == shape.mark(in_real_time)) {
+    for first in graph
+        .arcs
+        .iter()
+        .filter(|arc| is_in_cycle(arc) && kind(arc) == shape.mark(in_real_time) && is_start(&edges[arc.label as usize]))
+    {
         if work > 4 * graph.arcs.len() + 1_000_000 {
             break;
         }
