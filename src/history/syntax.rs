@@ -137,6 +137,8 @@ impl<R: BufRead> Reader<R> {
             b"true" | b"false" => Datum::Bool(word == "true"),
             [b'0'..=b'9', ..] | [b'-' | b'+', b'0'..=b'9', ..] => {
                 let digits = word.strip_suffix(['N', 'M']).unwrap_or(word);
+                // Tools that go through floating point write 1 as 1.0.
+                let digits = digits.strip_suffix(".0").unwrap_or(digits);
                 digits.parse().map_or_else(|_| Datum::Number(digits.into()), Datum::Int)
             }
             _ => word.strip_prefix(':').unwrap_or(word).into(),
@@ -218,7 +220,7 @@ mod tests {
     fn edn_and_json_spell_the_same_values() {
         let big = u128::MAX;
         let edn = format!(r#"#my.Op{{:a [1 -2 {big}N nil] ; why{}"b" :word, :c #{{3 1}} :d ("é\n\"" 1.5)}}"#, '\n');
-        let json = format!(r#"{{"d":["\u00e9\n\"",1.5],"b" : "word","a" :[1,-2,{big},null],"c":[1,3]}}"#);
+        let json = format!(r#"{{"d":["\u00e9\n\"",1.5],"b" : "word","a" :[1.0,-2,{big},null],"c":[1,3]}}"#);
         let value: Datum = edn.parse().unwrap();
         assert_eq!(json.parse(), Ok(value.clone()));
         assert_eq!(value.get("a").list().unwrap()[2].unsigned(), Some(big));

@@ -38,8 +38,23 @@ fn assert_opens_whole<T: Stored + serde::Serialize>(sample: &str) {
 fn version_1_results_and_schedules_open_whole() {
     assert_opens_whole::<Smoke>("1/smoke-results.json");
     assert_opens_whole::<Results>("1/test-results.json");
+    assert_opens_whole::<Results>("1/checked-results.json");
     let path = project_path("tests/stored/1/schedule.yml");
     assert_eq!(Schedule::read(&path).unwrap().0.to_yaml(), std::fs::read_to_string(path).unwrap());
+}
+
+#[test]
+fn a_version_1_history_opens_whole_and_a_newer_one_is_refused() {
+    let folder = version_1();
+    let (counts, history) =
+        (folder.json("topo check history history.jsonl")["counts"].take(), folder.read("history.jsonl"));
+    let operations: u64 = ["ok", "fail", "info"].iter().map(|outcome| counts[outcome].as_u64().unwrap()).sum();
+    assert_eq!(operations as usize, history.matches(r#""type":"invoke""#).count());
+    folder
+        .write("newer", history.replace(r#""version":1"#, r#""version":2"#))
+        .run("topo check history newer")
+        .exits(2)
+        .says("upgrade topo");
 }
 
 #[test]

@@ -22,7 +22,7 @@ use crate::verdict::Verdict;
 
 /// The traces that `path` stands for, if it is not a schedule or a run.
 pub fn find(path: &Path) -> Vec<PathBuf> {
-    let is_trace = |path: &PathBuf| path.extension().is_some_and(|end| end == "json");
+    let is_trace = |path: &PathBuf| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
     let Ok(entries) = path.read_dir() else {
         // A schedule may be written in JSON too, and is then a mapping.
         let is_mapping = crate::files::read_text(path).is_ok_and(|text| text.trim_start().starts_with('{'));

@@ -55,11 +55,14 @@ impl<'a> Order<'a> {
         Ok(order)
     }
 
-    /// Whether no write that the replay leaves out could have come before `step`.
+    /// Whether no write that the replay leaves out could have changed the reply to `step`.
     pub fn is_complete_at(&self, step: &Step) -> bool {
-        self.left_out
-            .iter()
-            .all(|(write, absent_until)| step.operation.precedes(write) || step.timestamp <= *absent_until)
+        // A transfer never changes, so what a lookup finds was decided by the last create.
+        let is_lookup = matches!(step.request, Request::LookUp(Kind::Transfer, _));
+        let creates =
+            self.steps.iter().filter(|other| other.timestamp < step.timestamp && other.request.creates().is_some());
+        let decided = creates.map(|create| create.timestamp).max().filter(|_| is_lookup).unwrap_or(step.timestamp);
+        self.left_out.iter().all(|(write, absent_until)| step.operation.precedes(write) || decided <= *absent_until)
     }
 
     fn settle(&mut self, timed_out: Vec<(&'a Operation, Request, Vec<Id>)>, finding: &mut Finding) {

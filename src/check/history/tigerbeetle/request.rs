@@ -113,7 +113,10 @@ fn typed<T: DeserializeOwned>(value: &Datum) -> Result<T, Unreadable> {
         let cause = message.split(" at line ").next().unwrap_or_default();
         match cause.strip_prefix("unknown ").and_then(|rest| rest.split(',').next()) {
             Some(name) => Unreadable::NotCovered(format!("the {}", name.replace("variant", "flag"))),
-            None => Unreadable::Malformed(cause.into()),
+            None => Unreadable::Malformed(format!(
+                "{} does not have TigerBeetle's shape, in which numbers are whole: {cause}",
+                value.brief()
+            )),
         }
     })
 }
