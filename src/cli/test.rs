@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::rehearsal::schedule::{Drive, Family, Kind, MAX_PARALLEL, Target, Wishes, zone_named};
 use crate::rehearsal::{Limits, Rehearsal, Script};
+use crate::topology::Plan;
 use crate::yaml::Scalar;
 
 #[derive(clap::Args)]
@@ -90,23 +91,16 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let build = workspace.with_templates(build, args.template.iter().filter(is_shelved)).await?;
     let build = if args.trace { build.with_trace_logging()? } else { build };
 
-    let profile = &build.plan.faults;
-    let avoided =
-        Kind::parse_list(&profile.avoid).map_err(|error| build.plan.source.locate(&["faults", "avoid"], error))?;
-    kinds.retain(|kind| {
-        !avoided.contains(kind) || args.faults.iter().any(|name| name.replace('-', "_") == kind.to_string())
-    });
-    let zones = match &args.zones[..] {
-        [] => profile.zones.iter().map(|(name, zone)| (name.clone(), zone.avoid.clone())).collect(),
-        named => named
-            .iter()
-            .map(|name| zone_named(profile, name).map(|_| (name.clone(), Vec::new())))
-            .collect::<Result<_>>()?,
-    };
+    let avoided = avoided_kinds(&build.plan)?;
+    let (had_kinds, zones) = (!kinds.is_empty(), zones(&build.plan, &args.zones)?);
+    let is_named = |kind: &Kind| args.faults.iter().any(|name| name.replace('-', "_") == kind.to_string());
+    kinds.retain(|kind| !avoided.contains(kind) || is_named(kind));
+    if had_kinds && kinds.is_empty() && !args.all {
+        return Err(Error::input("the topology avoids all of these faults").help("name each kind that you want"));
+    }
     if (args.helix || !args.zones.is_empty()) && !args.all && kinds.iter().all(|kind| kind.family() != Family::Disk) {
-        return Err(
-            Error::input("--zones and --helix shape disk faults, and this run has none").help("add --faults disk")
-        );
+        let error = Error::input("--zones and --helix shape disk faults, and this run has none");
+        return Err(error.help("add --faults disk"));
     }
 
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
@@ -133,4 +127,23 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         .await?;
     terminal.result(&report::summary(&results), || report::describe(&results));
     Ok(outcome_of(results.verdict))
+}
+
+fn avoided_kinds(plan: &Plan) -> Result<Vec<Kind>> {
+    Kind::parse_list(&plan.faults.avoid).map_err(|error| plan.source.locate(&["faults", "avoid"], error))
+}
+
+/// Each with what it is spared, which is nothing for one that was asked for.
+fn zones(plan: &Plan, named: &[String]) -> Result<Vec<(String, Vec<String>)>> {
+    const WORDS: [&str; 4] = ["bit_flip", "copy_chunk", "restore", "helix"];
+    for (name, zone) in &plan.faults.zones {
+        if let Some(word) = zone.avoid.iter().find(|word| !WORDS.contains(&word.as_str())) {
+            let error = Error::input(format!("a zone cannot avoid `{word}`")).suggest(word, WORDS);
+            return Err(plan.source.locate(&["faults", "zones", name, "avoid"], error));
+        }
+    }
+    if named.is_empty() {
+        return Ok(plan.faults.zones.iter().map(|(name, zone)| (name.clone(), zone.avoid.clone())).collect());
+    }
+    named.iter().map(|name| zone_named(&plan.faults, name).map(|_| (name.clone(), Vec::new()))).collect()
 }

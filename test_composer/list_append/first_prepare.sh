@@ -1,2 +1,3 @@
 #!/usr/bin/env bash
+# topo-needs: replication
 PYTHONPATH=/scripts exec python3 "$(dirname "$0")/helper_list_append.py" prepare

@@ -8,7 +8,7 @@ use crate::support::{Folder, column};
 /// A copy of the topology, on a subnet that no other test uses.
 fn zookeeper(subnet: u8) -> Folder {
     let folder = Folder::new();
-    folder.ok("topo init zookeeper; sed -i 's/^    image: kazoo/&\\n    environment: {DRIVE_SECONDS: 2}/' topologies/zookeeper/topology.yml");
+    folder.ok("topo init zookeeper; sed -i 's/^    image: zookeeper-client/&\\n    environment: {DRIVE_SECONDS: 2}/' topologies/zookeeper/topology.yml");
     folder.append("topologies/zookeeper/topology.yml", &format!("network: {{subnet: 10.23.{subnet}.0/24}}\n"));
     folder
 }

@@ -2,7 +2,7 @@ description: Three TigerBeetle replicas, from a binary or an image of yours
 services:
   replica:
     count: 3
-    image: tigerbeetle
+    image: tigerbeetle-server
     script: replica_init.sh
     # Smaller caches and batches, and no need for direct I/O. Each replica still takes 1.8 GB.
     args: [--development, --cache-grid=256MiB]

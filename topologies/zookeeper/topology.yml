@@ -2,11 +2,11 @@ description: Three ZooKeeper servers from Debian's packages, with hook points an
 services:
   zk:
     count: 3
-    image: zookeeper
+    image: zookeeper-server
     script: zk_init.sh
     port: 2181
   workload:
-    image: kazoo
+    image: zookeeper-client
     command: [python3, /scripts/zk.py, serving]
 test_composer: [zookeeper_register]
 

@@ -41,10 +41,8 @@ impl<'a> Inference<'a> {
             return Ok(());
         }
         let (early, Event { file, line, .. }) = (cause.time - event.time, event);
-        self.give_up(format!(
-                        "{file}:{line} is {early} ms earlier than its cause at {}:{}, so the members' clocks differ or lines are missing",
-                        cause.file, cause.line
-        ))
+        let delay = format!("{file}:{line} is {early} ms earlier than its cause at {}:{}", cause.file, cause.line);
+        self.give_up(delay + ", so the members' clocks differ or lines are missing")
     }
 
     /// If all must wait, it is the earliest, which will then fail a guard.

@@ -13,6 +13,8 @@ use crate::rehearsal::composer::{self, Prefix, TestCommand};
 
 /// In milliseconds. A lasting fault outlasts the usual election timeouts of up to ten seconds.
 const LASTING: RangeInclusive<u64> = 14_000..=20_000;
+/// A leader that is cut off loses its writes only once its successor has also given up catching up with it.
+const ISOLATION: RangeInclusive<u64> = 25_000..=30_000;
 const BRIEF: RangeInclusive<u64> = 3000..=10_000;
 const CALM: RangeInclusive<u64> = 2000..=5000;
 
@@ -176,7 +178,11 @@ impl Dealer<'_> {
             _ => (Target::Several(members), None),
         };
 
-        let length = self.tenths(if at_leader && kind != Kind::Kill { LASTING } else { BRIEF });
+        let length = self.tenths(match kind {
+            Kind::Partition if at_leader => ISOLATION,
+            Kind::Pause | Kind::Stop if at_leader => LASTING,
+            _ => BRIEF,
+        });
         if kind == Kind::Restore {
             let snapshot = Fault { id: Some(self.next_id()), fault: Kind::Snapshot, live: Some(true), ..fault.clone() };
             fault = Fault {
