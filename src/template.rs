@@ -17,7 +17,8 @@ impl Default for Renderer {
         let mut tera = Tera::default();
         tera.register_filter("quote", |value: tera::Value, _: Kwargs, _: &State| shell::quote(&value.to_string()));
         tera.register_filter("json", |value: tera::Value, _: Kwargs, _: &State| {
-            serde_json::to_string(&value).map_err(|error| tera::Error::message(error.to_string()))
+            let json = serde_json::to_string(&value).map_err(|error| tera::Error::message(error.to_string()));
+            json.map(|json| json.chars().map(yaml_safe).collect::<String>())
         });
         Self { tera, context: tera::Context::new() }
     }
@@ -41,6 +42,11 @@ impl Renderer {
         }
         self.tera.add_raw_template(file, text).map_err(|error| explain(&error, file, text))
     }
+}
+
+/// JSON leaves some control characters bare that YAML refuses, or takes for line breaks.
+fn yaml_safe(character: char) -> String {
+    if character.is_control() { format!("\\u{:04x}", u32::from(character)) } else { character.into() }
 }
 
 fn explain(error: &tera::Error, file: &str, text: &str) -> Error {

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from assertions import Assertion
 
@@ -97,6 +97,11 @@ class History:
         is_valid_or_unknown = checked.returncode in (0, 3)
         assertion = Assertion("Always", f"The history of {self.name} fits its model")
         assertion.check(is_valid_or_unknown, checked.stdout + checked.stderr)
+
+    def abandon_final_reads(self, why: object) -> NoReturn:
+        """A rehearsal then says `unknown`. On Antithesis only a failed command would show it."""
+        print(f"the final reads did not finish: {why}", flush=True)
+        os._exit(0 if "TOPO_HISTORIES" in os.environ else 1)
 
     def _narrate(self, f: str, value: object) -> None:
         self._append({"process": "topo", "type": "info", "f": f, "value": value})

@@ -55,8 +55,7 @@ class Workload:
         for key in keys:
             while (attempt := read(key)).type != "ok":
                 if time.monotonic() > deadline:
-                    print(f"the final reads did not finish: {attempt.extra}")
-                    sys.exit(0)
+                    self.history.abandon_final_reads(attempt.extra)
                 time.sleep(0.5)
             values.append(attempt.value)
         self.history.finish_final_reads()

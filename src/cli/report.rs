@@ -64,18 +64,12 @@ pub fn describe(results: &Results) -> String {
             detail.replace('\n', "\n  ")
         );
     }
-    let faults = results
-        .timelines
-        .iter()
-        .flat_map(|timeline| &timeline.faults)
-        .filter(|fault| !fault.services.is_empty())
-        .count();
     let commands = results.timelines.iter().map(|timeline| timeline.commands.len()).sum();
     let doubts: String = results.doubts.iter().map(|doubt| format!("; {doubt}")).collect();
     let (verdict, seed, report) = (results.verdict, results.seed, results.record.join(REPORT_FILE));
     text + &format!(
         "\n{verdict}: seed {seed}, {}, {}{doubts}\nReport: {}\n",
-        plural(faults, "fault"),
+        plural(results.faults_injected(), "fault"),
         plural(commands, "command"),
         report.display()
     )

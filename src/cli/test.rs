@@ -130,7 +130,11 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
 }
 
 fn avoided_kinds(plan: &Plan) -> Result<Vec<Kind>> {
-    Kind::parse_list(&plan.faults.avoid).map_err(|error| plan.source.locate(&["faults", "avoid"], error))
+    let mut kinds =
+        Kind::parse_list(&plan.faults.avoid).map_err(|error| plan.source.locate(&["faults", "avoid"], error))?;
+    // A random snapshot is always followed by its restore.
+    kinds.extend(kinds.contains(&Kind::Restore).then_some(Kind::Snapshot));
+    Ok(kinds)
 }
 
 /// Each with what it is spared, which is nothing for one that was asked for.

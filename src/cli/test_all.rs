@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::terminal::{Terminal, table};
 use super::{Outcome, outcome_of};
-use crate::error::Result;
+use crate::error::{self, Result};
 use crate::progress::Progress;
 use crate::rehearsal::schedule::{Kind, Wishes};
 use crate::rehearsal::{Rehearsal, Script};
@@ -48,10 +48,14 @@ pub async fn run(
                 are_kinds_chosen: true,
             };
             (cell.verdict, cell.reason, cell.record) = match rehearsal.run(script, allow_unreached).await {
+                Ok(results) if results.verdict == Verdict::Valid && results.faults_injected() == 0 => {
+                    (Some(Verdict::Unknown), Some("no fault was injected".into()), Some(results.record))
+                }
                 Ok(results) => {
                     let failure = results.failures().next().map(|property| format!("failed: {}", property.name));
                     (Some(results.verdict), failure.or(results.doubts.first().cloned()), Some(results.record))
                 }
+                Err(error) if error.kind == error::Kind::Input && error.help.is_some() => return Err(error),
                 // One family that cannot be injected here is no reason to skip the others.
                 Err(error) => (Some(Verdict::Unknown), Some(error.message), None),
             };

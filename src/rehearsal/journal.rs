@@ -69,6 +69,11 @@ impl Results {
         humantime::parse_rfc3339(&self.started_at).map_or(0, milliseconds)
     }
 
+    /// Without those that were skipped.
+    pub fn faults_injected(&self) -> usize {
+        self.timelines.iter().flat_map(|timeline| &timeline.faults).filter(|fault| !fault.services.is_empty()).count()
+    }
+
     pub fn failures(&self) -> impl Iterator<Item = &Property> {
         self.properties.iter().filter(|property| property.status == Status::Failed)
     }

@@ -243,6 +243,11 @@ impl<'a> Rehearsal<'a> {
             self.workspace.progress.note("Only one service gets faults, so there is no link for a network fault");
             wishes.kinds.retain(|kind| kind.family() != Family::Network);
         }
+        let has_no_zone =
+            |kind: &&Kind| kind.takes_range() && !wishes.zones.is_empty() && wishes.zones_for(**kind).is_empty();
+        if let Some(kind) = wishes.kinds.iter().find(has_no_zone) {
+            return Err(Error::input(format!("every zone is spared this {kind}")).help("name one with --zones"));
+        }
         let schedule = Schedule::generate(&plan.name, wishes, &commands, &inventory.nodes, plan.probes.leader());
         let unused: Vec<String> = wishes
             .kinds

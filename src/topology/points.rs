@@ -34,6 +34,16 @@ pub struct JvmPoint {
     after: Option<String>,
 }
 
+impl JvmPoint {
+    pub fn has_keys(&self) -> bool {
+        self.key.is_some()
+    }
+
+    pub fn can_fail(&self) -> bool {
+        self.failure.is_some()
+    }
+}
+
 /// Whether `text` can be a point's name, or its key.
 pub fn is_point_word(text: &str) -> bool {
     (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))

@@ -34,13 +34,14 @@ fn a_trace_conforms_and_diverges_where_it_is_changed_and_an_unknown_action_is_no
     changed[4]["FollowerProcessNEWLEADER"]["variables"]["currentEpoch"]["s0"] = json!(0);
     let unknown =
         [&trace[..2], &[json!({"Step": 2, "Levitate": trace[2]["LeaderSyncFollower"]})], &trace[3..]].concat();
-    for (name, trace) in [("a", trace), ("b", changed), ("c", unknown)] {
+    let unmatched = [&trace[..2], &[json!({"Step": 2, "PartitionRecover": trace[2]["LeaderSyncFollower"]})]].concat();
+    for (name, trace) in [("a", trace), ("b", changed), ("c", unknown), ("d", unmatched)] {
         folder.write(&format!("batch/{name}.json"), json!(trace).to_string());
     }
     let results = folder.run("topo replay batch --json").exits(1).json();
     let traces = &results["traces"];
-    assert_eq!(column(traces, "outcome"), ["conformed", "diverged", "unknown"], "{results:#}");
-    assert_eq!(column(traces, "step"), ["null", "4", "2"]);
+    assert_eq!(column(traces, "outcome"), ["conformed", "diverged", "unknown", "unknown"], "{results:#}");
+    assert_eq!(column(traces, "step"), ["null", "4", "2", "2"]);
     let epochs = ["expected", "observed"].map(|side| &traces[1]["divergence"][side]["zk1"]["currentEpoch"]);
     assert_eq!(epochs, [0, 1]);
     assert!(traces[2]["doubts"][0].as_str().unwrap().contains("no way to enforce"), "{results:#}");

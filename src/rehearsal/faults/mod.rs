@@ -234,7 +234,12 @@ impl<'a> Injector<'a> {
     /// The agent sees only the volumes that this run created, so no path can lead it to anyone's real files.
     async fn damage(&self, fault: &Fault, targets: &[String]) -> Result<String> {
         let own = self.engine.volumes(&Labels::default().with(RUN_LABEL, self.run)).await?;
-        let mut details = Vec::new();
+        // To wipe everything everywhere is only to start afresh.
+        let is_fresh_start = fault.fault == Kind::Wipe
+            && fault.keeps_down()
+            && fault.path.is_none()
+            && targets.len() == self.nodes.len();
+        let (mut details, is_harmful) = (Vec::new(), fault.fault != Kind::Snapshot && !is_fresh_start);
         for (position, name) in targets.iter().enumerate() {
             let mut volumes = self.engine.mounted_volumes(&self.nodes[name].0).await?;
             volumes.retain(|(volume, folder)| own.contains(volume) && folder != super::isolation::SHARED_FOLDER);
@@ -242,9 +247,9 @@ impl<'a> Injector<'a> {
             (job["do"], job["service"]) = ("disk".into(), name.as_str().into());
             job["folders"] = volumes.iter().map(|(_, folder)| folder.as_str()).collect();
             if fault.helix == Some(true) {
-                (job["every"], job["index"]) = (targets.len().into(), position.into());
+                (job["every"], job["index"]) = (targets.len().max(2).into(), position.into());
             }
-            self.disturbances.borrow_mut().damaged.extend((fault.fault != Kind::Snapshot).then(|| name.clone()));
+            self.disturbances.borrow_mut().damaged.extend(is_harmful.then(|| name.clone()));
             details.push(format!(
                 "{name}: {}",
                 self.helper.run(&job, Sharing::Volumes(&volumes)).await.map_err(|error| error.within(name))?

@@ -59,6 +59,10 @@ impl Kind {
         }
     }
 
+    pub fn takes_range(self) -> bool {
+        matches!(self, Self::BitFlip | Self::CopyChunk | Self::Restore)
+    }
+
     /// Kinds and families by name, with `default` and `none`.
     pub fn parse_list(names: &[String]) -> Result<Vec<Self>> {
         let mut kinds = Vec::new();

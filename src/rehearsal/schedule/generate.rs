@@ -240,7 +240,7 @@ impl Dealer<'_> {
             Kind::Truncate => fault.seed = Some(random.u32(..).into()),
             _ => {}
         }
-        if matches!(kind, Kind::BitFlip | Kind::CopyChunk | Kind::Restore) {
+        if kind.takes_range() {
             self.place(&mut fault);
         }
         fault

@@ -1,6 +1,7 @@
 //! Turns a model checker's trace, in the format of MET and Remix, into a schedule. What each action
 //! means is in the topology's `model.yml.tera`.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -109,6 +110,12 @@ impl Trace {
             }
             before = &step["variables"];
         }
+        let mut ids = HashMap::new();
+        if let Some((at, (keys, why))) =
+            steps.iter().enumerate().find_map(|(at, step)| Some((at, step.problem(&mut ids)?)))
+        {
+            steps.splice(at.., [Step::Abandon(format!("the model gives a step that cannot be taken: {keys}: {why}"))]);
+        }
         Ok(Schedule { version: VERSION, topology: Some(plan.name.clone()), steps, ..Schedule::default() })
     }
 }
@@ -122,6 +129,11 @@ fn read_rendered(file: &str, text: String, name: String) -> Result<Vec<Step>> {
     let Rendered { steps, expect } = document.typed()?;
     document.value = json!({"version": VERSION, "steps": items(&steps)});
     let mut steps = Schedule::parse(&mut document)?.steps;
+    for step in &mut steps {
+        if let Step::Run(run) = step {
+            run.prerequisite.get_or_insert(true);
+        }
+    }
     steps.push(Step::Expect(Expect { name, state: expect, timeout: None }));
     Ok(steps)
 }

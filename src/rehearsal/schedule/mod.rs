@@ -115,6 +115,8 @@ pub struct Run {
     pub exit_code: Option<i64>,
     /// Text that it must print.
     pub output: Option<String>,
+    /// Its failure says nothing of the system, and ends the run with an unknown verdict.
+    pub prerequisite: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -280,8 +282,16 @@ impl Step {
             {
                 ("wait", "set one of `time`, `role`, `log`, `file` and `point`")
             }
-            Self::Expect(expect) if expect.state.is_empty() || !expect.state.values().all(Value::is_object) => {
+            Self::Expect(expect)
+                if expect.state.is_empty()
+                    || expect.state.values().any(|state| crate::compose::entries(state).next().is_none()) =>
+            {
                 ("expect.state", "expected a mapping of variables for each service")
+            }
+            Self::Hold(at) | Self::Pass(at) | Self::Release(at) | Self::Fail(at) | Self::Crash(at)
+                if at.point.names().is_empty() || at.service.names().is_empty() =>
+            {
+                ("point", "expected at least one point and one service")
             }
             Self::Drive(drive) if !(1..=MAX_PARALLEL).contains(&drive.parallel) => {
                 ("drive.parallel", "expected 1 to 32")

@@ -103,11 +103,16 @@ impl Stage<'_> {
                 }
             }
         };
-        job.expected = (run.exec.is_some() || run.exit_code.is_some() || run.output.is_some()).then_some(run);
+        job.expected =
+            (run.exec.is_some() || run.exit_code.is_some() || run.output.is_some() || run.prerequisite.is_some())
+                .then_some(run);
         self.say(format_args!("running {}", job.name.lines().next().unwrap_or_default()));
         match self.execute(&job, self.claim_slot(job.service)?).await? {
             Outcome::Killed => {
                 Err(Error::inconclusive(format!("{} could not run to its end in {}", job.name, job.service)))
+            }
+            Outcome::Failed if run.prerequisite == Some(true) => {
+                Err(Error::inconclusive(format!("{} failed; see {} of {}", job.name, logs::COMMANDS_LOG, job.service)))
             }
             _ => Ok(()),
         }
@@ -254,6 +259,9 @@ impl Stage<'_> {
             Some(logs::ending(output.exit_code, self.setting.limits.command))
         };
         let outcome = if problem.is_some() { Outcome::Failed } else { Outcome::Passed };
+        if job.expected.is_some_and(|run| run.prerequisite == Some(true)) {
+            return outcome;
+        }
         let explain =
             |problem| format!("{} {problem}{}", job.name, logs::last_words(&output.stdout(), &output.stderr()));
         self.judge(

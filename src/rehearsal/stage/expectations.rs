@@ -88,5 +88,5 @@ fn differences<'a>(expect: &'a Expect, observed: &Value) -> Vec<Difference<'a>> 
         entries(state)
             .map(move |(name, wanted)| (service.as_str(), name.as_str(), wanted, observed[service][name].clone()))
     });
-    all.filter(|(_, _, wanted, seen)| *wanted != seen).collect()
+    all.filter(|(_, _, wanted, seen)| *wanted != seen || seen.is_null()).collect()
 }

@@ -10,7 +10,7 @@ use super::Stage;
 use crate::error::{Error, Result};
 use crate::rehearsal::isolation::POINTS_FOLDER;
 use crate::rehearsal::schedule::{AtPoint, EVERYTHING, Fault, Kind, Target};
-use crate::topology::points::is_point_word;
+use crate::topology::points::{JvmPoint, is_point_word};
 use crate::tree::{Entry, Tree};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -37,7 +37,12 @@ pub struct Holds {
 impl Stage<'_> {
     /// Without a mode, threads go on and later ones are not stopped.
     pub(super) async fn set_mode(&self, at: &AtPoint, mode: Option<Mode>) -> Result<()> {
-        self.set_modes(self.places(at)?, mode).await
+        let places = self.places(at)?;
+        let is_infallible = |point: &&String| self.jvm_point(point).is_some_and(|point| !point.can_fail());
+        if let Some(point) = at.point.names().iter().find(is_infallible).filter(|_| mode == Some(Mode::Fail)) {
+            return Err(Error::input(format!("the point `{point}` declares no `failure`")));
+        }
+        self.set_modes(places, mode).await
     }
 
     pub(super) async fn release_everything(&self) -> Result<()> {
@@ -124,12 +129,19 @@ impl Stage<'_> {
         if files.is_empty() { Ok(()) } else { self.engine().upload(&self.collector.id, POINTS_FOLDER, &files).await }
     }
 
+    fn jvm_point(&self, point: &str) -> Option<&JvmPoint> {
+        self.setting.plan.points.get(point.split('/').next()?)?.as_ref()
+    }
+
     fn places(&self, at: &AtPoint) -> Result<Vec<Place>> {
         let declared = &self.setting.plan.points;
         for point in at.point.names() {
             let (name, key) = point.split_once('/').unwrap_or((point, point));
             if !declared.contains_key(name) || !is_point_word(key) {
                 return Err(Error::input(format!("the topology has no point `{point}`")).suggest(name, declared.keys()));
+            }
+            if self.jvm_point(point).is_some_and(|jvm| jvm.has_keys() != point.contains('/')) {
+                return Err(Error::input(format!("`{point}` needs a /KEY if, and only if, {name} declares a `key`")));
             }
         }
         let services = match &at.service {

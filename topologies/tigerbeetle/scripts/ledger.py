@@ -105,6 +105,8 @@ class Ledger:
                 answer = operation.value = send(f, value, seconds)
                 operation.extra["timestamp"] = TimedClient.timestamp
         except (TimeoutError, tb.PacketError) as error:
+            if seconds == FINAL_READ_SECONDS:
+                self.history.abandon_final_reads(repr(error))
             print(f"{f}: {error!r}")
             os._exit(0)
         return answer
