@@ -127,7 +127,9 @@ fn the_schemas_accept_the_built_in_files_and_reject_a_misspelt_key() {
         let validator = jsonschema::validator_for(&folder.json(&format!("topo schema {format}"))).unwrap();
         for entry in project_path(shelf).read_dir().unwrap() {
             let text = std::fs::read_to_string(entry.unwrap().path().join(file)).unwrap();
-            let mut document: Value = serde_yaml::from_str(&text).unwrap();
+            let mut yaml: serde_yaml::Value = serde_yaml::from_str(&text).unwrap();
+            yaml.apply_merge().unwrap();
+            let mut document = json!(yaml);
             validator.validate(&document).unwrap();
             document["misspelt"] = json!(1);
             assert!(!validator.is_valid(&document));
