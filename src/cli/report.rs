@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::Outcome;
-use super::terminal::{Terminal, plural, table};
+use super::terminal::{Terminal, plural, printable, table};
 use crate::check::Status;
 use crate::error::{Error, Result};
 use crate::files::{Stored, shown};
@@ -43,7 +43,6 @@ pub fn summary(results: &Results) -> Value {
 }
 
 pub fn describe(results: &Results) -> String {
-    let printable = |text: &str| text.replace(|c: char| c.is_control() && c != '\n', " ");
     let mut text = table(results.properties.iter().rev().map(|property| {
         let status = match property.status {
             Status::Passed => "ok",

@@ -95,6 +95,11 @@ impl Engine {
         }))
     }
 
+    /// Paused and unhealthy containers count as running.
+    pub async fn is_running(&self, container: &Container) -> Result<bool> {
+        Ok(!matches!(self.state(container).await?, None | Some(State::Exited { .. })))
+    }
+
     /// Runs `command` to its end. `output` fills as it goes, so it is of use after a timeout too.
     pub async fn exec(
         &self,

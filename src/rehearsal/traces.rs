@@ -6,17 +6,14 @@ use super::journal::{CheckedTrace, Journal};
 use super::sandbox::Sandbox;
 use super::schedule::Family;
 use crate::check::trace;
-use crate::engine::State;
 use crate::error::Result;
 use crate::topology::Plan;
 
 /// A log that is copied while the others grow would lack the causes of their last lines.
 pub async fn stop_everything(sandbox: &Sandbox) -> Result<()> {
     let engine = &sandbox.project.engine;
-    let stop = async |container| match engine.state(container).await? {
-        None | Some(State::Exited { .. }) => Ok(()),
-        Some(_) => engine.kill(container).await,
-    };
+    let stop =
+        async |container| if engine.is_running(container).await? { engine.kill(container).await } else { Ok(()) };
     futures_util::future::try_join_all(sandbox.project.containers().await?.iter().map(stop)).await.map(drop)
 }
 

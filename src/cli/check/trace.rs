@@ -4,7 +4,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::check::trace::{self, Trace};
-use crate::cli::terminal::Terminal;
+use crate::cli::terminal::{Terminal, printable};
 use crate::cli::{Outcome, catalog, outcome_of};
 use crate::error::{Context, Error, Result};
 use crate::files::shown;
@@ -68,7 +68,7 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let doubt = traces.is_empty().then_some("these logs show no replica set");
     let verdict = verdicts.into_iter().max().unwrap_or(Verdict::Unknown);
     terminal.result(&json!({"verdict": verdict, "doubts": Vec::from_iter(doubt), "replica_sets": results}), || {
-        doubt.map_or(text.replace(|c: char| c.is_control() && c != '\n', " "), |doubt| format!("unknown: {doubt}"))
+        doubt.map_or(printable(&text), |doubt| format!("unknown: {doubt}"))
     });
     Ok(outcome_of(verdict))
 }

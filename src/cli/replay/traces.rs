@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::rehearsal::journal::{BuiltIn, Results};
 use crate::rehearsal::schedule::{SCHEDULE_FILE, Trace};
-use crate::rehearsal::{Rehearsal, Script};
+use crate::rehearsal::{RESULTS_FILE, Rehearsal, Script};
 use crate::topology::MODEL_FILE;
 use crate::verdict::Verdict;
 
@@ -25,12 +25,14 @@ pub fn find(path: &Path) -> Vec<PathBuf> {
     let is_trace = |path: &PathBuf| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
     let Ok(entries) = path.read_dir() else {
         // A schedule may be written in JSON too, and is then a mapping.
-        let is_mapping = crate::files::read_text(path).is_ok_and(|text| text.trim_start().starts_with('{'));
-        return Vec::from_iter(Some(path.to_owned()).filter(|path| is_trace(path) && !is_mapping));
+        let is_mapping = || crate::files::read_text(path).is_ok_and(|text| text.trim_start().starts_with('{'));
+        return Vec::from_iter(Some(path.to_owned()).filter(|path| is_trace(path) && !is_mapping()));
     };
+    if path.join(SCHEDULE_FILE).exists() || path.join(RESULTS_FILE).exists() {
+        return Vec::new();
+    }
     let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).filter(is_trace).collect();
     paths.sort();
-    paths.retain(|_| !path.join(SCHEDULE_FILE).exists() && !path.join(crate::rehearsal::RESULTS_FILE).exists());
     paths
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::isolation::{CLOCK_FOLDER, RUN_LABEL};
 use super::schedule::{Family, Fault, Kind};
-use crate::engine::{Container, Engine, Labels, Sharing, State};
+use crate::engine::{Container, Engine, Labels, Sharing};
 use crate::error::{Error, Result};
 use crate::tree::{Entry, Tree};
 
@@ -162,7 +162,7 @@ impl<'a> Injector<'a> {
             return Ok(());
         }
         // It may have crashed, and then there is nothing to stop or to pause.
-        let is_running = !matches!(engine.state(container).await?, None | Some(State::Exited { .. }));
+        let is_running = engine.is_running(container).await?;
         if to.is_down || to.is_paused {
             let mut disturbances = self.disturbances.borrow_mut();
             disturbances.unavailable.insert(name.to_owned());

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{POLL_INTERVAL, Stage};
 use crate::compose::entries;
-use crate::engine::{Output, State};
+use crate::engine::Output;
 use crate::error::{Error, Result};
 use crate::rehearsal::journal::{BuiltIn, Divergence};
 use crate::rehearsal::logs;
@@ -43,7 +43,7 @@ impl Stage<'_> {
 
     async fn observe(&self, service: &str) -> Result<Value> {
         let container = self.container(service)?;
-        let is_up = !matches!(self.engine().state(container).await?, None | Some(State::Exited { .. }));
+        let is_up = self.engine().is_running(container).await?;
         let mut state = Map::from_iter([("up".to_owned(), is_up.into())]);
         if let Some(probe) = self.setting.plan.probes.observe().filter(|_| is_up) {
             let mut output = Output::default();
