@@ -4,17 +4,30 @@ use std::fmt::{self, Display, Write as _};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Whose problem an error is. The discriminants are the exit codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Whose problem an error is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// The thing under test failed.
-    Failed = 1,
+    Failed,
     /// Bad usage or input.
-    Input = 2,
+    Input,
+    /// This host can never do what was asked, so a retry is pointless.
+    Unsupported,
     /// Nobody can say what happened.
-    Inconclusive = 3,
+    Inconclusive,
     /// The engine, network, registry or API failed, and a retry is safe.
-    Environment = 4,
+    Environment,
+}
+
+impl Kind {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Failed => 1,
+            Self::Input | Self::Unsupported => 2,
+            Self::Inconclusive => 3,
+            Self::Environment => 4,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +48,10 @@ impl Error {
 
     pub fn input(message: impl Into<String>) -> Self {
         Self::new(Kind::Input, message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(Kind::Unsupported, message)
     }
 
     pub fn inconclusive(message: impl Into<String>) -> Self {

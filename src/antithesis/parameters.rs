@@ -26,7 +26,12 @@ const FAULT_EXCLUSIONS: &str = "antithesis.fault_exclusions";
 const DURATION: &str = "antithesis.duration";
 const COMPUTE_HOURS: &str = "antithesis.max_compute_hours";
 const EPHEMERAL: &str = "antithesis.is_ephemeral";
+const SOURCE: &str = "antithesis.source";
+const TIER: &str = "antithesis.performance_tier";
 const MAX_EXCLUSIONS_LENGTH: usize = 1024;
+/// Each tier with the fewest compute hours that it takes. The first is the default.
+const TIERS: [(&str, u32); 3] = [("standard", 12), ("fast", 24), ("turbo", 48)];
+const MAX_COMPUTE_HOURS: u32 = 1000;
 
 /// How to launch. These are both flags of `topo push` and the keys of `launch:` in topo.yml.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, clap::Args)]
@@ -50,7 +55,7 @@ pub struct LaunchSettings {
     /// Runs that share a source share their properties' history
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
-    /// Keep the run out of that history; the default is true
+    /// Keep the run out of that history; the default is true unless there is a source
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     ephemeral: Option<bool>,
     /// Which faults to inject
@@ -123,7 +128,9 @@ impl LaunchSettings {
     pub fn request(&self) -> Result<LaunchRequest> {
         self.check()?;
         let mut params = self.plain_parameters();
-        params.entry(EPHEMERAL.into()).or_insert("true".into());
+        check_compute_hours(&params)?;
+        let is_ephemeral = !params.contains_key(SOURCE);
+        params.entry(EPHEMERAL.into()).or_insert(is_ephemeral.to_string());
         if !params.keys().any(|key| is_length(key)) {
             params.insert(DURATION.into(), "60".into());
         }
@@ -149,7 +156,7 @@ impl LaunchSettings {
             (EPHEMERAL, self.ephemeral.map(|is_ephemeral| is_ephemeral.to_string())),
             ("antithesis.description", self.description.clone()),
             ("antithesis.report.recipients", self.recipients.as_ref().map(addresses)),
-            ("antithesis.source", self.source.clone()),
+            (SOURCE, self.source.clone()),
             ("antithesis.fault_tolerance", scalar_text(&serde_json::json!(self.fault_tolerance))),
             ("antithesis.setup_timeout", self.setup_timeout.map(minutes)),
         ];
@@ -172,8 +179,6 @@ impl LaunchSettings {
             "set a duration or compute hours, not both".into()
         } else if self.duration.is_some_and(|period| period.0.is_zero()) {
             "the duration must be more than zero".into()
-        } else if self.compute_hours.is_some_and(|hours| !(12..=1000).contains(&hours)) {
-            "compute hours must be from 12 to 1000".into()
         } else if !self.setup_timeout.iter().all(is_whole_minutes) {
             "the setup timeout must be whole minutes, from 1m to 30m".into()
         } else if let Some(key) = keys.find(|key| [CONFIG_IMAGE, LAUNCH_ID].contains(key)) {
@@ -186,6 +191,18 @@ impl LaunchSettings {
         };
         Err(Error::input(problem))
     }
+}
+
+fn check_compute_hours(params: &BTreeMap<String, String>) -> Result<()> {
+    let tier = params.get(TIER).map_or(TIERS[0].0, String::as_str);
+    let Some((_, fewest)) = TIERS.into_iter().find(|(name, _)| *name == tier) else {
+        return Err(Error::input(format!("there is no tier `{tier}`")).suggest(tier, TIERS.map(|(name, _)| name)));
+    };
+    let is_in_range = |hours: &String| hours.parse().is_ok_and(|hours| (fewest..=MAX_COMPUTE_HOURS).contains(&hours));
+    if params.get(COMPUTE_HOURS).is_none_or(is_in_range) {
+        return Ok(());
+    }
+    Err(Error::input(format!("compute hours must be from {fewest} to {MAX_COMPUTE_HOURS} on the {tier} tier")))
 }
 
 /// MongoDB's launcher takes `custom.duration`, in hours.

@@ -35,8 +35,9 @@ pub enum Status {
 }
 
 impl Status {
-    fn has_ended(self) -> bool {
-        matches!(self, Self::Completed | Self::Cancelled | Self::Incomplete)
+    /// Nothing says that a run of unknown status will ever go on.
+    fn is_worth_waiting_for(self) -> bool {
+        matches!(self, Self::Starting | Self::InProgress)
     }
 }
 
@@ -189,7 +190,7 @@ impl Api {
         loop {
             let is_late = started.elapsed() >= timeout;
             let failure = match self.find_run(run_id).await {
-                Ok(Some(run)) if run.status.has_ended() || is_late => match self.findings(run).await {
+                Ok(Some(run)) if !run.status.is_worth_waiting_for() || is_late => match self.findings(run).await {
                     Ok(findings) => return Ok(findings),
                     Err(error) => Some(error),
                 },

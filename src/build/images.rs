@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{BuildOptions, NamedImage, Workspace};
 use crate::compose::{as_mapping, is_true};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result, closest};
 use crate::http::Http;
 use crate::image::lock::Lock;
 use crate::image::recipe::ImagePlan;
@@ -58,6 +58,7 @@ impl Workspace {
         options: &BuildOptions,
         needs_engine: bool,
     ) -> Result<ServiceImages> {
+        self.refuse_slips(plan).await?;
         let mut found = ServiceImages::default();
         if options.config_only {
             let tag = options.tag.as_deref().unwrap_or("latest");
@@ -95,6 +96,25 @@ impl Workspace {
         Ok(found)
     }
 
+    /// A bare name that is nearly a recipe's would otherwise be taken for a public image.
+    async fn refuse_slips(&self, plan: &Plan) -> Result<()> {
+        let is_bare = |image: &str| !image.contains([':', '/', '@']) && !plan.builds_image(image);
+        let mut seen = BTreeSet::new();
+        for service in plan.services.iter().filter(|service| is_bare(&service.image) && seen.insert(&service.image)) {
+            let image = &service.image;
+            let Some(recipe) = closest(image, plan.recipe_names.iter().map(String::as_str)) else { continue };
+            if let Ok(engine) = Engine::connect().await
+                && engine.has_image(image).await?
+            {
+                continue;
+            }
+            let message = format_args!("there is no recipe `{image}`, and no such image in the engine");
+            let help = format!("did you mean `{recipe}`? For a public image, write `{image}:latest`");
+            return Err(plan.source.error(&["services", service.group(), "image"], message).help(help));
+        }
+        Ok(())
+    }
+
     /// An image that only this engine has is named by its content, like one that topo built.
     async fn take_local_images(
         &self,
@@ -117,7 +137,7 @@ impl Workspace {
                     found.took_from_engine = true;
                 }
                 None if private.contains(written) => {
-                    return Err(crate::error::Error::input(format!(
+                    return Err(Error::input(format!(
                         "{written} is labelled {PUSH_LABEL}, and Docker lacks it"
                     ))
                     .help("`docker pull` it"));

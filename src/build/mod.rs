@@ -1,7 +1,9 @@
 //! Runs the stages in order: plan, images, bundle, config image, record.
 
+mod choice;
 mod folder;
 mod images;
+mod overridden;
 mod publish;
 mod record;
 
@@ -9,6 +11,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use choice::{RunChanges, Wanted, nothing_built};
 pub use folder::{BundleFolder, LEDGER_FILE};
 use images::ServiceImages;
 pub use publish::Publication;
@@ -68,24 +71,6 @@ impl Build {
     }
 }
 
-/// Which build a command was asked for.
-#[derive(Clone, Copy)]
-pub enum Wanted<'a> {
-    Latest,
-    Topology(&'a str),
-    Suite(&'a str),
-}
-
-impl Wanted<'_> {
-    pub fn source(self, catalog: &Catalog) -> Result<Option<Source>> {
-        match self {
-            Self::Latest => Ok(None),
-            Self::Topology(argument) => Source::resolve(argument, catalog).map(Some),
-            Self::Suite(argument) => Ok(Some(Source::Suite(argument.trim_start_matches("./").to_owned()))),
-        }
-    }
-}
-
 /// The working folder, with the settings and the cache that go with it.
 pub struct Workspace {
     pub catalog: Catalog,
@@ -96,89 +81,6 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub async fn build(&self, source: Source, options: BuildOptions) -> Result<Build> {
-        let build = self.make(source, options, false).await?;
-        build.record.write(self.catalog.root())?;
-        Ok(build)
-    }
-
-    /// The record that is meant: by name, by bundle folder, by source, or the latest.
-    pub fn find_record(&self, wanted: Wanted) -> Result<Option<Record>> {
-        let root = self.catalog.root();
-        let mut records = Record::all(root)?.into_iter();
-        let source = wanted.source(&self.catalog).ok().flatten();
-        let has_source = |record: &Record| Some(&record.source) == source.as_ref();
-        Ok(match wanted {
-            Wanted::Latest => records.next(),
-            Wanted::Suite(name) => records.find(|record| {
-                has_source(record) || (matches!(record.source, Source::Suite(_)) && record.name == name)
-            }),
-            Wanted::Topology(argument) => {
-                let folder = root.join(argument).canonicalize().ok();
-                let has_folder =
-                    |record: &Record| folder.is_some() && root.join(record.bundle_path()).canonicalize().ok() == folder;
-                records.find(|record| record.name == argument || has_source(record) || has_folder(record))
-            }
-        })
-    }
-
-    async fn first_build(&self, wanted: Wanted<'_>) -> Result<Build> {
-        let source = wanted.source(&self.catalog)?.ok_or_else(nothing_built)?;
-        if let Wanted::Topology(path) = wanted
-            && self.catalog.root().join(path).join(LEDGER_FILE).exists()
-        {
-            return Err(Error::input(format!(
-                "{path} is a bundle, but not the latest build of any topology in this folder"
-            ))
-            .help(format!("build it again with --out {path}")));
-        }
-        let name = source.name(&self.catalog);
-        if let Some(other) = Record::all(self.catalog.root())?.into_iter().find(|record| record.name == name) {
-            return Err(Error::input(format!("building {source} would replace {}", other.describe()))
-                .help(format!("run `topo build {source}` if that is what you want")));
-        }
-        self.progress.note(&format!("{source} has not been built here, so it is built first"));
-        self.build(source, BuildOptions::default()).await
-    }
-
-    /// The recorded build, brought up to date with its recorded options, or else a first build.
-    pub async fn current_build(&self, wanted: Wanted<'_>) -> Result<Build> {
-        let Some(recorded) = self.find_record(wanted)? else { return self.first_build(wanted).await };
-        let within = |error: Error| error.within(format_args!("the recorded build of {}", recorded.name));
-        let build = self
-            .make(recorded.source.clone(), recorded.options.clone(), recorded.took_from_engine)
-            .await
-            .map_err(within)?;
-        let changed = build.record.images.iter().filter(|image| !recorded.images.contains(image));
-        let changed: Vec<&str> = changed.map(|image| image.name.as_str()).collect();
-        if !changed.is_empty() {
-            self.progress.note(&format!(
-                "The inputs of {} changed since it was built; rebuilt {} with the recorded options",
-                recorded.name,
-                changed.join(", ")
-            ));
-            build.record.write(self.catalog.root())?;
-        }
-        Ok(build)
-    }
-
-    /// `build` itself if it has these test templates, and otherwise a recorded build that has them too.
-    pub async fn with_templates(&self, build: Build, names: impl IntoIterator<Item = &String>) -> Result<Build> {
-        // A hand-written setup's templates are in its own images.
-        let lacking: Vec<&String> = names
-            .into_iter()
-            .filter(|name| !build.plan.tests.contains_key(*name) && !build.plan.is_hand_written())
-            .collect();
-        if lacking.is_empty() {
-            return Ok(build);
-        }
-        let Record { source, mut options, .. } = build.record;
-        options.plan.test_composer = build.plan.tests.keys().chain(lacking).cloned().collect();
-        self.progress
-            .note(&format!("Building {source} again, with the templates {}", options.plan.test_composer.join(", ")));
-        self.build(source, options).await
-    }
-
     /// Gives the engine whichever of the build's images it lacks.
     pub async fn load(&self, build: &Build, engine: &Engine) -> Result<()> {
         for named in build.images() {
@@ -188,7 +90,7 @@ impl Workspace {
     }
 
     async fn make(&self, source: Source, options: BuildOptions, needs_engine: bool) -> Result<Build> {
-        let Self { catalog, store, progress, .. } = self;
+        let catalog = &self.catalog;
         options.tag.as_deref().map(reference::check_tag).transpose().map_err(|error| error.within("--tag"))?;
         let plan = plan(&source, &options.plan, catalog, &self.settings)?;
         self.lint(&plan, &source)?;
@@ -202,26 +104,18 @@ impl Workspace {
 
         let compose_extension = options.compose_extension.or(self.settings.compose_extension).unwrap_or_default();
         let images = service_images.iter().chain([&config_image]).map(NamedImage::summary).collect();
-        let record =
-            Record { name: plan.name.clone(), source, options, built_at: Record::now(), images, took_from_engine };
+        let record = Record {
+            name: plan.name.clone(),
+            overridden: self.overridden_values(&source, &options)?,
+            source,
+            options,
+            built_at: Record::now(),
+            images,
+            took_from_engine,
+            run_templates: Vec::new(),
+            tells_templates_apart: true,
+        };
         let folder = catalog.root().join(record.bundle_path());
-        let tree = bundle.folder_tree(compose_extension, &catalog.template("Dockerfile.tera")?)?;
-        if plan.is_hand_written()
-            && folder.canonicalize().ok() == catalog.root().join(&plan.source.file).parent().map(PathBuf::from)
-        {
-            return Err(
-                Error::input("the bundle cannot go in the compose file's own folder").help("choose another with --out")
-            );
-        }
-        let mut on_disk = BundleFolder::open(&folder)?;
-        on_disk.write(&tree, &bundle, store)?;
-        if on_disk.has_stale_data(&bundle) {
-            progress.warn(&format!(
-                "{} holds data from before {name} changed; `topo up {name} --fresh` starts without it",
-                shown(&folder),
-                name = plan.name
-            ));
-        }
         Ok(Build {
             record,
             plan,
@@ -232,6 +126,27 @@ impl Workspace {
             config_image,
             own_images: renamed.into_values().collect(),
         })
+    }
+
+    fn write_bundle(&self, build: &Build) -> Result<()> {
+        let Build { plan, bundle, folder, .. } = build;
+        let source_folder = self.catalog.root().join(&plan.source.file).parent().map(PathBuf::from);
+        if plan.is_hand_written() && folder.canonicalize().ok() == source_folder {
+            return Err(
+                Error::input("the bundle cannot go in the compose file's own folder").help("choose another with --out")
+            );
+        }
+        let tree = bundle.folder_tree(build.compose_extension, &self.catalog.template("Dockerfile.tera")?)?;
+        let mut on_disk = BundleFolder::open(folder)?;
+        on_disk.write(&tree, bundle, &self.store)?;
+        if on_disk.has_stale_data(bundle) {
+            self.progress.warn(&format!(
+                "{} holds data from before {name} changed; `topo up {name} --fresh` starts without it",
+                shown(folder),
+                name = plan.name
+            ));
+        }
+        Ok(())
     }
 
     fn lint(&self, plan: &Plan, source: &Source) -> Result<()> {
@@ -255,8 +170,4 @@ pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog, settings:
         .add(&settings.lint_ignore)
         .map_err(|error| error.within(format_args!("{SETTINGS_FILE}: lint_ignore")))?;
     Ok(plan)
-}
-
-pub fn nothing_built() -> Error {
-    Error::input("nothing has been built in this folder").help("name a topology; `topo list` shows them")
 }

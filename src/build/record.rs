@@ -1,18 +1,18 @@
 //! What was last built under each name, so that later commands use that very build.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::bundle::ComposeExtension;
-use crate::error::Result;
-use crate::files::{self, Stored};
+use crate::error::{Context, Error, Result};
+use crate::files::{self, Stored, shown};
 use crate::image::Digest;
 use crate::topology::{PlanOptions, Source};
-
-const FOLDER: &str = ".topo/builds";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -51,6 +51,15 @@ pub struct Record {
     /// Whether some image was found only in the local engine.
     #[serde(default)]
     pub took_from_engine: bool,
+    /// For each flag that overrides a key of a file: what the key held when the flag was given.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub overridden: BTreeMap<String, Value>,
+    /// The templates that runs added for themselves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub run_templates: Vec<String>,
+    /// False in the records of releases that put such templates in `options`.
+    #[serde(default)]
+    pub tells_templates_apart: bool,
 }
 
 impl Stored for Record {
@@ -64,6 +73,11 @@ impl Record {
 
     /// The name, and whatever sets this build apart from a default one.
     pub fn describe(&self) -> String {
+        format!("{} ({})", self.name, self.command())
+    }
+
+    /// The command that makes this build.
+    pub fn command(&self) -> String {
         let options = serde_json::json!(self.options);
         let flags = crate::compose::entries(&options).flat_map(|(name, value)| {
             crate::compose::items(value).iter().filter(|value| **value != false).map(move |value| {
@@ -71,25 +85,83 @@ impl Record {
                 format!(" --{}{}", name.replace('_', "-"), value.unwrap_or_default())
             })
         });
-        format!("{} (topo build {}{})", self.name, self.source, flags.collect::<String>())
+        format!("topo build {}{}", self.source, flags.collect::<String>())
     }
 
     /// Relative to the working folder, unless `--out` was absolute.
     pub fn bundle_path(&self) -> PathBuf {
         self.options.out.clone().unwrap_or_else(|| Path::new("build").join(&self.name))
     }
+}
 
-    /// Every record in the working folder, newest first.
-    pub fn all(working_folder: &Path) -> Result<Vec<Self>> {
-        let entries = fs::read_dir(working_folder.join(FOLDER)).into_iter().flatten().flatten();
-        let paths = entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"));
-        let mut records: Vec<Self> = paths.filter_map(|path| Self::load(&path).transpose()).collect::<Result<_>>()?;
-        records.sort_by(|a, b| b.built_at.cmp(&a.built_at));
-        Ok(records)
+/// One of the working folder's two sets of records.
+pub struct Records {
+    folder: PathBuf,
+}
+
+/// A file of [`Records`]. One that cannot be read is still known by its name and its age.
+pub struct RecordFile {
+    pub name: String,
+    pub built_at: String,
+    pub content: Result<Record>,
+}
+
+impl Records {
+    /// What `build` and `push` made. These alone decide what is pushed.
+    pub fn of_builds(working_folder: &Path) -> Self {
+        Self { folder: working_folder.join(".topo/builds") }
     }
 
-    pub fn write(&self, working_folder: &Path) -> Result<()> {
-        self.save(&working_folder.join(FOLDER).join(format!("{}.json", self.name)))?;
-        files::write_atomically(&working_folder.join(".topo/.gitignore"), &b"*\n"[..], 0o644)
+    /// What `up`, `smoke`, `test` and `replay` made for themselves.
+    pub fn of_runs(working_folder: &Path) -> Self {
+        Self { folder: working_folder.join(".topo/run-builds") }
+    }
+
+    /// Newest first.
+    pub fn all(&self) -> Vec<RecordFile> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let paths = entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"));
+        let mut all: Vec<RecordFile> = paths.filter_map(|path| RecordFile::read(&path)).collect();
+        all.sort_by(|a, b| b.built_at.cmp(&a.built_at));
+        all
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<Record>> {
+        RecordFile::read(&self.path(name)).map(|file| file.content).transpose()
+    }
+
+    pub fn write(&self, record: &Record) -> Result<()> {
+        record.save(&self.path(&record.name))?;
+        files::write_atomically(&self.folder.with_file_name(".gitignore"), &b"*\n"[..], 0o644)
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.path(name);
+        if !path.exists() {
+            return Ok(());
+        }
+        fs::remove_file(&path).or_environment(format_args!("cannot remove {}", shown(&path)))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.json"))
+    }
+}
+
+impl RecordFile {
+    fn read(path: &Path) -> Option<Self> {
+        let name = path.file_stem()?.to_string_lossy().into_owned();
+        let with_way_out = |error: Error| match error.help {
+            Some(_) => error,
+            None => error.help(format!(
+                "this record is damaged; run `topo build` for {name} again, with the options that you want, to replace it"
+            )),
+        };
+        let content = Record::load(path).map_err(with_way_out).transpose()?;
+        let built_at = match &content {
+            Ok(record) => record.built_at.clone(),
+            Err(_) => humantime::format_rfc3339_nanos(path.metadata().ok()?.modified().ok()?).to_string(),
+        };
+        Some(Self { name, built_at, content })
     }
 }

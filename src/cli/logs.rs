@@ -68,7 +68,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     } else {
         stream::iter(streams).flatten().boxed_local()
     };
-    while lines.try_next().await?.is_some_and(|lines| terminal.write(&lines)) {}
+    while lines.try_next().await?.is_some_and(|lines| terminal.stream(&lines)) {}
     Ok(None)
 }
 

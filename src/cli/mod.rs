@@ -34,7 +34,7 @@ use terminal::Terminal;
 
 use crate::build::Workspace;
 use crate::catalog::Catalog;
-use crate::error::{Context, Kind, Result};
+use crate::error::{Context, Error, Kind, Result};
 use crate::image::Store;
 use crate::settings::{self, Settings};
 use crate::verdict::Verdict;
@@ -43,9 +43,9 @@ const EXIT_CODES: &str = "\
 Exit codes:
   0  done, or valid
   1  the thing under test failed
-  2  bad usage or input
-  3  inconclusive
-  4  the environment failed; nothing was launched, so a retry is safe";
+  2  bad usage or input, or something that this host can never do
+  3  inconclusive, or the result could not be written
+  4  the engine, network, registry or API failed; nothing was launched, so a retry is safe";
 
 /// Take a distributed system from a short description to a tested Antithesis run.
 #[derive(Parser)]
@@ -120,14 +120,35 @@ fn outcome_of(verdict: Verdict) -> Outcome {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(misuse) if misuse.use_stderr() => misuse.exit(),
+        Err(help) => {
+            let terminal = Terminal::new(false, false);
+            if let Err(error) = help.print() {
+                terminal.note_write_failure(error);
+            }
+            return exit_code(None, &terminal);
+        }
+    };
     let terminal = Arc::new(Terminal::new(cli.json, cli.quiet));
     let runtime = tokio::runtime::Runtime::new().or_environment("cannot start");
     let outcome = runtime.and_then(|runtime| runtime.block_on(run(cli.command, &terminal))).unwrap_or_else(|error| {
         terminal.error(&error);
         Some(error.kind)
     });
-    outcome.map_or(ExitCode::SUCCESS, |kind| ExitCode::from(kind as u8))
+    exit_code(outcome, &terminal)
+}
+
+/// A lost result is inconclusive. It must not invite a retry, since the command may have launched a run.
+fn exit_code(mut outcome: Outcome, terminal: &Terminal) -> ExitCode {
+    if let Some(failure) = terminal.write_failure() {
+        if failure.kind() != std::io::ErrorKind::BrokenPipe {
+            terminal.error(&Error::inconclusive(format!("cannot write the result to stdout: {failure}")));
+        }
+        outcome.get_or_insert(Kind::Inconclusive);
+    }
+    outcome.map_or(ExitCode::SUCCESS, |kind| ExitCode::from(kind.exit_code()))
 }
 
 async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {

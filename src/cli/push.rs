@@ -11,7 +11,6 @@ use super::Outcome;
 use super::build::{image_table, summary};
 use super::schedule::{self, Schedule};
 use super::terminal::{Terminal, plural};
-use super::topology_args::recorded_or_new;
 use crate::build::{Publication, Wanted, Workspace, nothing_built};
 use crate::error::{Error, Result};
 use crate::http::Http;
@@ -80,7 +79,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     }
     let mut builds = Vec::new();
     for topology in topologies {
-        builds.push(recorded_or_new(topology, &args.options, &workspace).await?);
+        builds.push(workspace.build_to_push(topology, &args.options).await?);
     }
     let publication = Publication::new(&builds, args.tag.as_deref())?;
     schedule.iter_mut().try_for_each(|schedule| schedule.prepare(&builds))?;

@@ -26,7 +26,7 @@ pub struct Args {
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
-    let build = args.source.build(&workspace).await?;
+    let build = args.source.build(&[], &workspace).await?;
     let smoke =
         smoke::smoke(&build, engine, &Limits { setup: args.timeout.0, command: args.command_timeout.0 }, &workspace)
             .await?;

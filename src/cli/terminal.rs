@@ -1,7 +1,7 @@
 //! Results go to stdout, and everything else to stderr. A log file gets plain lines.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -16,12 +16,14 @@ pub struct Terminal {
     quiet: bool,
     /// `None` when stderr is not a terminal.
     bars: Option<MultiProgress>,
+    /// Why a result did not reach stdout.
+    write_failure: OnceLock<io::Error>,
 }
 
 impl Terminal {
     pub fn new(json: bool, quiet: bool) -> Self {
         let bars = Some(MultiProgress::new()).filter(|bars| io::stderr().is_terminal() && !bars.is_hidden());
-        Self { json, quiet, bars }
+        Self { json, quiet, bars, write_failure: OnceLock::new() }
     }
 
     /// Prints `value` with `--json`, and otherwise what `text` makes.
@@ -46,9 +48,27 @@ impl Terminal {
         }
     }
 
-    /// Returns false once nobody reads, as when `head` has had enough.
-    pub fn write(&self, bytes: &[u8]) -> bool {
-        io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()).is_ok()
+    pub fn write(&self, bytes: &[u8]) {
+        if let Err(error) = write_stdout(bytes) {
+            self.note_write_failure(error);
+        }
+    }
+
+    /// For output that a reader such as `head` may leave unfinished. Returns whether to go on.
+    pub fn stream(&self, bytes: &[u8]) -> bool {
+        let Err(error) = write_stdout(bytes) else { return true };
+        if error.kind() != io::ErrorKind::BrokenPipe {
+            self.note_write_failure(error);
+        }
+        false
+    }
+
+    pub fn note_write_failure(&self, error: io::Error) {
+        self.write_failure.get_or_init(|| error);
+    }
+
+    pub fn write_failure(&self) -> Option<&io::Error> {
+        self.write_failure.get()
     }
 
     pub fn error(&self, error: &Error) {
@@ -64,6 +84,11 @@ impl Terminal {
         let is_coloured = self.bars.is_some() && settings::variable("NO_COLOR").is_none();
         if is_coloured { format!("\x1b[1;{colour}m{text}\x1b[0m") } else { text.to_owned() }
     }
+}
+
+fn write_stdout(bytes: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(bytes)?;
+    io::stdout().flush()
 }
 
 impl Progress for Terminal {

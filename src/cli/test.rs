@@ -3,7 +3,6 @@ use std::sync::Arc;
 use super::terminal::Terminal;
 use super::topology_args::SourceArgs;
 use super::{Outcome, outcome_of, report, test_all};
-use crate::catalog::Shelf;
 use crate::duration::Period;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -36,7 +35,7 @@ pub struct Args {
     /// Run every template against every family of faults, each for --duration, and print one table
     #[arg(long, conflicts_with = "faults")]
     all: bool,
-    /// Run only this template, which is added to the build if it lacks it; may be repeated
+    /// Run only this template, which is added for this run if the build lacks it; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     template: Vec<String>,
     /// How many parallel drivers may run at once
@@ -86,9 +85,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let mut kinds = if are_kinds_chosen { Kind::parse_list(&args.faults)? } else { Kind::DEFAULT.into() };
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
-    let build = args.source.build(&workspace).await?;
-    let is_shelved = |name: &&String| workspace.catalog.find(Shelf::TestComposer, name).is_some();
-    let build = workspace.with_templates(build, args.template.iter().filter(is_shelved)).await?;
+    let build = args.source.build(&args.template, &workspace).await?;
     let build = if args.trace { build.with_trace_logging()? } else { build };
 
     let avoided = avoided_kinds(&build.plan)?;

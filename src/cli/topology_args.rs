@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::build::{self, Build, BuildOptions, LEDGER_FILE, Wanted, Workspace};
+use crate::build::{self, Build, LEDGER_FILE, RunChanges, Wanted, Workspace};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::topology::{PlanOptions, Source};
@@ -52,24 +52,14 @@ impl SourceArgs {
         Ok((self.name.wanted().source(catalog)?.ok_or_else(unnamed)?, self.options))
     }
 
-    pub async fn build(&self, workspace: &Workspace) -> Result<Build> {
-        recorded_or_new(self.name.wanted(), &self.options, workspace).await
+    /// For a run in a sandbox, which may add `templates` to the build.
+    pub async fn build(self, templates: &[String], workspace: &Workspace) -> Result<Build> {
+        let changes = RunChanges { options: self.options, templates, is_in_place: false };
+        workspace.build_to_run(self.name.wanted(), &changes).await
     }
-}
 
-/// The recorded build, unless options were given: then a new one with exactly those.
-pub async fn recorded_or_new(wanted: Wanted<'_>, options: &PlanOptions, workspace: &Workspace) -> Result<Build> {
-    if *options == PlanOptions::default() {
-        return workspace.current_build(wanted).await;
+    pub async fn build_in_place(self, workspace: &Workspace) -> Result<Build> {
+        let changes = RunChanges { options: self.options, templates: &[], is_in_place: true };
+        workspace.build_to_run(self.name.wanted(), &changes).await
     }
-    let (source, earlier) = match workspace.find_record(wanted)? {
-        Some(record) => (record.source, record.options),
-        None => (wanted.source(&workspace.catalog)?.ok_or_else(build::nothing_built)?, BuildOptions::default()),
-    };
-    // Dropping the earlier build's options quietly could put stock binaries in place of someone's own.
-    if earlier.plan != PlanOptions::default() && earlier.plan != *options {
-        return Err(Error::input(format!("{source} was built with other options"))
-            .help("run `topo build` with all that you want, then this without any"));
-    }
-    workspace.build(source, BuildOptions { plan: options.clone(), ..earlier }).await
 }

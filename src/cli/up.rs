@@ -29,7 +29,7 @@ pub struct Args {
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
-    let build = args.source.build(&workspace).await?;
+    let build = args.source.build_in_place(&workspace).await?;
     let old_data = match args {
         Args { fresh: true, .. } => OldData::Delete,
         Args { keep_data: true, .. } => OldData::Keep,

@@ -15,14 +15,23 @@ use crate::yaml;
 
 const LOCK_FILE: &str = "image.lock";
 const VERSION: u64 = 1;
+const SHA256_DIGITS: usize = 64;
 const HEADING: &str = "# Written by topo. Commit it; delete an entry to take newer packages.\n";
 
 /// Whose packages a request is for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Client {
     Conda,
     Debian,
     Pip,
+}
+
+impl Client {
+    /// The name in a specification such as `PyYAML>=6`, spelt so that equal names compare equal.
+    pub fn package_name(self, spec: &str) -> String {
+        let name = spec.split(['=', '<', '>', '~', '!', '[', ':', ' ']).next().unwrap_or_default().to_lowercase();
+        if self == Self::Pip { name.replace(['_', '.'], "-") } else { name }
+    }
 }
 
 /// Packages by name.
@@ -42,7 +51,7 @@ impl TryFrom<String> for Pin {
 
     fn try_from(line: String) -> Result<Self, Self::Error> {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [version, build, sha256] => {
+            [version, build, sha256] if sha256.len() == SHA256_DIGITS => {
                 Ok(Self { version: version.into(), build: build.into(), sha256: sha256.into() })
             }
             _ => Err("expected a version, a build and a SHA-256"),
@@ -60,10 +69,43 @@ impl From<Pin> for String {
 #[serde(deny_unknown_fields)]
 struct Solution {
     requested: Vec<String>,
+    /// The requested names that are no package of their own, as Debian's `awk` is not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    provided: Vec<String>,
+    /// How many packages there should be, which shows that a dependency's line was lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    count: Option<usize>,
+    #[serde(default, deserialize_with = "yaml::or_default")]
     packages: Pins,
 }
 
 impl Solution {
+    fn new(client: Client, request: &[String], packages: Pins) -> Self {
+        let mut solution =
+            Self { requested: request.to_vec(), provided: Vec::new(), count: Some(packages.len()), packages };
+        solution.provided = solution.unpinned(client);
+        solution
+    }
+
+    /// The requested packages that have no line.
+    fn unpinned(&self, client: Client) -> Vec<String> {
+        // pip's request starts with the interpreter that it is for.
+        let specs = self.requested.iter().skip(usize::from(client == Client::Pip));
+        let is_pinned = |name: &String| self.packages.keys().any(|pinned| client.package_name(pinned) == *name);
+        specs.map(|spec| client.package_name(spec)).filter(|name| !is_pinned(name)).collect()
+    }
+
+    /// What it has lost since it was written, in words.
+    fn loss(&self, client: Client) -> Option<String> {
+        let mut unpinned = self.unpinned(client);
+        unpinned.retain(|name| !self.provided.contains(name));
+        if !unpinned.is_empty() {
+            return Some(unpinned.join(", "));
+        }
+        let count = self.count.filter(|count| self.packages.len() < *count)?;
+        Some(format!("{} of its {count} packages", count - self.packages.len()))
+    }
+
     /// The same packages were asked for, in the same words or by a version that this one has:
     /// a solution of `mongodb=7.0.34` answers `mongodb=7.0`.
     fn answers(&self, request: &[String]) -> bool {
@@ -147,15 +189,24 @@ impl Lock {
         progress: &dyn Progress,
         solve: impl FnOnce() -> Result<Pins>,
     ) -> Result<Pins> {
-        if let Some(solution) = self.own.find(client, request) {
-            return Ok(solution.packages.clone());
+        let built_in = self.built_in.iter_mut().find_map(|lock| lock.find(client, request)).cloned();
+        // What was locked for another request, perhaps by one run's --mongo-version, does not displace a built-in lock.
+        let takes_any = self.copies_built_in || built_in.is_none();
+        let own = self.own.solutions(client);
+        let exact = own.iter().position(|solution| solution.requested == request);
+        let found = exact.or_else(|| own.iter().position(|solution| takes_any && solution.answers(request)));
+        if let Some(position) = found {
+            let Some(loss) = own[position].loss(client) else { return Ok(own[position].packages.clone()) };
+            let file = files::shown(&self.folder.join(LOCK_FILE));
+            progress.warn(&format!("{file} lacks {loss}, so its entry for {} is made again", describe(request)));
+            own.remove(position);
         }
-        let packages = match self.built_in.iter_mut().find_map(|lock| lock.find(client, request)) {
-            Some(solution) if !self.copies_built_in => return Ok(solution.packages.clone()),
-            Some(solution) => solution.packages.clone(),
+        let packages = match built_in {
+            Some(solution) if !self.copies_built_in && found.is_none() => return Ok(solution.packages),
+            Some(solution) => solution.packages,
             None => solve()?,
         };
-        self.own.solutions(client).push(Solution { requested: request.to_vec(), packages: packages.clone() });
+        own.push(Solution::new(client, request, packages.clone()));
         self.save(&describe(request), progress).map(|()| packages)
     }
 
@@ -188,11 +239,34 @@ fn describe(request: &[String]) -> String {
 mod tests {
     use super::*;
 
+    fn solution(client: Client, request: &[&str], versions: &[(&str, &str)]) -> Solution {
+        let pin = |version| Pin::try_from(format!("{version} b {}", "0".repeat(SHA256_DIGITS))).unwrap();
+        let packages = versions.iter().map(|(name, version)| (name.to_string(), pin(version))).collect();
+        Solution::new(client, &request.iter().map(ToString::to_string).collect::<Vec<_>>(), packages)
+    }
+
+    #[test]
+    fn a_lost_line_is_noticed_however_the_package_was_spelt() {
+        for (client, request, name) in [
+            (Client::Conda, &["Bash>=5"][..], "bash"),
+            (Client::Debian, &["awk", "g++:amd64=12"], "g++"),
+            (Client::Pip, &["python3.12", "Ruamel_YAML[jinja2]~=0.18"], "ruamel.yaml"),
+        ] {
+            let whole = solution(client, request, &[(name, "1"), ("dependency", "1")]);
+            let without = |name: &str| {
+                let mut cut = whole.clone();
+                cut.packages.remove(name);
+                cut.loss(client)
+            };
+            assert_eq!(whole.loss(client), None);
+            assert_eq!(without(name), Some(client.package_name(name)));
+            assert_eq!(without("dependency").as_deref(), Some("1 of its 2 packages"));
+        }
+    }
+
     #[test]
     fn a_solution_answers_only_its_own_packages_and_versions() {
-        let pin = |line: &str| Pin::try_from(line.to_owned()).unwrap();
-        let packages = [("mongodb".into(), pin("7.0.34 b s")), ("openssl".into(), pin("3.6 b s"))].into();
-        let solution = Solution { requested: vec!["mongodb=7.0.34".into()], packages };
+        let solution = solution(Client::Conda, &["mongodb=7.0.34"], &[("mongodb", "7.0.34"), ("openssl", "3.6")]);
         let answers = |request: &[&str]| solution.answers(&request.iter().map(ToString::to_string).collect::<Vec<_>>());
         assert!(answers(&["mongodb=7.0.34"]) && answers(&["mongodb=7.0"]) && answers(&["mongodb=7"]));
         assert!(!answers(&["mongodb=7.0.3"]) && !answers(&["openssl=3.6"]) && !answers(&["mongodb=7", "bash"]));

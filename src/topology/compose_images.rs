@@ -45,6 +45,8 @@ pub fn plan_images(plan: &mut Plan, folder: &Path, catalog: &Catalog) -> Result<
 
     // Never the built-in ones: someone's own `workload` image is not MongoDB's.
     let catalogs = [&Catalog::new(folder), catalog];
+    let recipes = catalogs.iter().flat_map(|catalog| catalog.list(Shelf::BaseImages));
+    plan.recipe_names = recipes.filter(|(_, found)| !found.is_built_in()).map(|(name, _)| name).collect();
     for name in plan.services.iter().map(|service| &service.image) {
         let own = |catalog: &&Catalog| catalog.find(Shelf::BaseImages, name).filter(|found| !found.is_built_in());
         if let (false, Some(found)) = (images.contains_key(name), catalogs.iter().find_map(own)) {

@@ -17,7 +17,7 @@ mod source;
 mod suite;
 mod test_templates;
 
-pub use compose_file::{ENV_FILE, relocated_text};
+pub use compose_file::{ENV_FILE, EXTENSION_KEY, relocated_text};
 pub use definition::NETWORK;
 pub use plan::{Init, MODEL_FILE, Plan, Service, TEST_FOLDER, WORKLOAD};
 pub use probes::Probes;

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::file::ServiceSpec;
 use super::source::PlanOptions;
 use crate::error::{Error, Result};
+use crate::image::lock::Client;
 use crate::image::programs;
 use crate::image::recipe::{ImagePlan, is_package_spec};
 
@@ -35,7 +36,7 @@ fn service<'a>(
 /// An image that lacks one of its `binaries` can be planned, and not built.
 pub fn supply(images: &mut [ImagePlan], options: &PlanOptions) -> Result<()> {
     for wanted in &options.pip {
-        let name = |spec: &str| spec.split(['=', '<', '>', '~', '!', '[']).next().map(str::to_owned);
+        let name = |spec: &str| Client::Pip.package_name(spec);
         let spec = images.iter_mut().flat_map(|image| &mut image.recipe.pip).find(|spec| name(spec) == name(wanted));
         let spec = spec.filter(|_| is_package_spec(wanted));
         spec.ok_or_else(|| Error::input("--pip takes NAME==VERSION, for a package that an image has"))?

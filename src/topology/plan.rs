@@ -55,6 +55,9 @@ pub struct Plan {
     /// The images that topo builds.
     #[serde(skip)]
     pub images: Vec<ImagePlan>,
+    /// Every recipe that a service could have named.
+    #[serde(skip)]
+    pub recipe_names: Vec<String>,
     /// What goes into the bundle as it is.
     #[serde(skip)]
     pub files: Tree,
@@ -131,6 +134,7 @@ impl Plan {
             faults: FaultProfile::default(),
             points: Points::new(),
             model: None,
+            recipe_names: Vec::new(),
             images,
             files,
             tests,

@@ -66,6 +66,7 @@ pub fn plan_services(
     let mut plan = Plan {
         subnet: Some(network.subnet),
         images,
+        recipe_names: catalog.list(Shelf::BaseImages).into_iter().map(|(name, _)| name).collect(),
         probes: file.probes.unwrap_or_default(),
         faults: file.faults.unwrap_or_default(),
         points: file.points,

@@ -36,7 +36,7 @@ fn only_a_completed_run_whose_properties_all_pass_is_valid() {
     ];
     for (status, properties, code) in cases {
         let mut tenant = mock.tenant();
-        tenant.statuses = ["in_progress", "unknown", status].into();
+        tenant.statuses = ["starting", "in_progress", status].into();
         tenant.properties = properties.iter().map(|status| property("p", status)).collect();
         drop(tenant);
         let findings = runs(&folder, &mock, "wait run-0 --poll-interval 100ms --json").exits(code).json();

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::terminal::{Terminal, plural};
 use super::test::LimitArgs;
 use super::{Outcome, outcome_of, report};
-use crate::build::Wanted;
+use crate::build::{RunChanges, Wanted};
 use crate::catalog::{Folder, Shelf};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -17,6 +17,7 @@ use crate::progress::Progress;
 use crate::rehearsal::journal::Results;
 use crate::rehearsal::schedule::{SCHEDULE_FILE, Schedule, Shrinker};
 use crate::rehearsal::{RESULTS_FILE, Rehearsal, Script};
+use crate::topology::PlanOptions;
 use crate::tree::Entry;
 
 const SHRUNK_FILE: &str = "shrunk.yml";
@@ -86,13 +87,13 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         .clone()
         .or(schedule.topology.clone())
         .or_else(|| built_in.map(|(name, ..)| name).or(owning_topology(&path)));
-    let build = workspace.current_build(topology.as_deref().map_or(Wanted::Latest, Wanted::Topology)).await?;
-    let templates: Vec<String> = schedule
-        .templates()
-        .into_iter()
-        .filter(|name| workspace.catalog.find(Shelf::TestComposer, name).is_some())
-        .collect();
-    let build = workspace.with_templates(build, &templates).await?;
+    let options = match recorded.as_ref().filter(|_| args.topology.is_none()) {
+        Some(recorded) => workspace.options_of_run(&recorded.topology, &recorded.images)?,
+        None => PlanOptions::default(),
+    };
+    let templates = Vec::from_iter(schedule.templates());
+    let wanted = topology.as_deref().map_or(Wanted::Latest, Wanted::Topology);
+    let build = workspace.build_to_run(wanted, &RunChanges { options, templates: &templates, is_in_place: false }).await?;
     let build = if schedule.trace { build.with_trace_logging()? } else { build };
     if recorded.as_ref().is_some_and(|recorded| recorded.images != build.record.images) {
         terminal.warn("the images differ from those that this schedule was recorded with");

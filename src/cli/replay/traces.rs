@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Args;
-use crate::build::{Wanted, Workspace};
+use crate::build::{RunChanges, Wanted, Workspace};
 use crate::catalog::Shelf;
 use crate::cli::terminal::{Terminal, table};
 use crate::cli::{Outcome, outcome_of, report, workspace};
@@ -86,7 +86,7 @@ pub async fn run(args: Args, paths: &[PathBuf], terminal: &Arc<Terminal>) -> Res
     let workspace = workspace(terminal)?;
     let topology = args.topology.clone().map_or_else(|| only_topology_with_a_model(&workspace), Ok)?;
     let engine = Engine::connect().await?;
-    let build = workspace.current_build(Wanted::Topology(&topology)).await?;
+    let build = workspace.build_to_run(Wanted::Topology(&topology), &RunChanges::default()).await?;
     let schedules = traces.iter().map(|trace| trace.schedule(&build.plan)).collect::<Result<Vec<_>>>()?;
     let rehearsal = Rehearsal::new(&build, engine, args.limits.limits(), &workspace).await?;
 

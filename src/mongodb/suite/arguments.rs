@@ -2,12 +2,13 @@
 //! that change the topology are also read here.
 
 use std::collections::BTreeSet;
+use std::mem::discriminant;
 
 use super::fixture::Options;
 use crate::error::{Error, Result};
 use crate::yaml::Document;
 
-const WITH_A_VALUE: [&str; 13] = [
+const WITH_A_VALUE: [&str; 15] = [
     "--additionalFeatureFlags",
     "--basePort",
     "--configShard",
@@ -18,6 +19,8 @@ const WITH_A_VALUE: [&str; 13] = [
     "--numReplSetNodes",
     "--numShards",
     "--storageEngine",
+    "--storageEngineCacheSizeGB",
+    "--storageEngineCacheSizePct",
     "--wiredTigerCollectionConfigString",
     "--wiredTigerEngineConfigString",
     "--wiredTigerIndexConfigString",
@@ -40,6 +43,11 @@ const REFUSED: [(&str, &[&str]); 5] = [
     ),
 ];
 
+pub enum CacheSize {
+    Gigabytes(String),
+    ShareOfMemory(String),
+}
+
 #[derive(Default)]
 pub struct Arguments {
     pub words: Vec<String>,
@@ -48,6 +56,7 @@ pub struct Arguments {
     pub config_shard: Option<String>,
     pub base_port: Option<u16>,
     pub linear_chain: bool,
+    pub cache_size: Option<CacheSize>,
     pub mongod_options: Options,
     pub mongod_parameters: Options,
     pub mongos_parameters: Options,
@@ -82,6 +91,8 @@ impl Arguments {
             "--numReplSetNodes" => self.members = Some(number(value()?)?),
             "--basePort" => self.base_port = Some(number(value()?)?),
             "--configShard" => self.config_shard = Some(value()?.to_owned()),
+            "--storageEngineCacheSizeGB" => self.set_cache_size(CacheSize::Gigabytes(positive(value()?)?))?,
+            "--storageEngineCacheSizePct" => self.set_cache_size(CacheSize::ShareOfMemory(positive(value()?)?))?,
             "--linearChain" => self.linear_chain = value()? == "on",
             "--mongodSetParameters" => {
                 self.mongod_parameters.extend(Document::parse("its value", value()?)?.typed::<Options>()?)
@@ -99,6 +110,22 @@ impl Arguments {
             _ => return check_passed_on(flag),
         }
         Ok(())
+    }
+
+    fn set_cache_size(&mut self, size: CacheSize) -> Result<()> {
+        if self.cache_size.as_ref().is_some_and(|earlier| discriminant(earlier) != discriminant(&size)) {
+            return Err(Error::input("mongod takes its cache size in gigabytes or as a share, not both"));
+        }
+        self.cache_size = Some(size);
+        Ok(())
+    }
+}
+
+/// The text itself, so that mongod gets the number as it was written.
+fn positive(text: &str) -> Result<String> {
+    match text.parse::<f64>() {
+        Ok(number) if number > 0.0 && number.is_finite() => Ok(text.to_owned()),
+        _ => Err(Error::input(format!("`{text}` is not a positive number"))),
     }
 }
 

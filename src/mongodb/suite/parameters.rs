@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Arguments;
+use super::arguments::CacheSize;
 use super::fixture::Options;
 use crate::error::{Error, Result};
 use crate::mongodb::binaries::Version;
@@ -10,6 +11,9 @@ use crate::mongodb::cluster::Role;
 use crate::mongodb::flags::{Flags, check_flag};
 
 const SET_PARAMETERS: &str = "set_parameters";
+const CACHE_GIGABYTES: &str = "wiredTigerCacheSizeGB";
+const CACHE_SHARE: &str = "wiredTigerCacheSizePct";
+const CACHE_SHARE_SINCE: [u32; 2] = [8, 1];
 const DAY_SECONDS: u64 = 24 * 3600;
 
 /// Each parameter with the first release that knows it.
@@ -71,10 +75,13 @@ impl Context<'_> {
             .parameter("fassertOnLockTimeoutForStepUpDown", 0);
         if !is_router {
             flags.options.extend(self.arguments.mongod_options.clone());
-            flags = flags.option("oplogSize", 256).option("wiredTigerCacheSizeGB", 1);
+            flags = flags.option("oplogSize", 256).option(CACHE_GIGABYTES, 1);
         }
         if role == Role::ConfigServer {
             flags = flags.option("storageEngine", "wiredTiger");
+        }
+        if !is_router {
+            self.size_cache(&mut flags.options)?;
         }
 
         // The server refuses a setting that comes both ways, and `bind_ip` is always given.
@@ -94,6 +101,25 @@ impl Context<'_> {
             check_flag(name, value).map_err(|error| error.within(name))?;
         }
         Ok(flags)
+    }
+
+    fn size_cache(&self, options: &mut Options) -> Result<()> {
+        let is_in_memory = options.get("storageEngine").is_some_and(|engine| engine == "inMemory");
+        let (option, size) = match &self.arguments.cache_size {
+            None => return Ok(()),
+            Some(CacheSize::Gigabytes(size)) if is_in_memory => ("inMemorySizeGB", size),
+            Some(CacheSize::Gigabytes(size)) => (CACHE_GIGABYTES, size),
+            Some(CacheSize::ShareOfMemory(size)) => (CACHE_SHARE, size),
+        };
+        if option == CACHE_SHARE && self.version.is_some_and(|version| version.is_before(CACHE_SHARE_SINCE)) {
+            let [major, minor] = CACHE_SHARE_SINCE;
+            return Err(Error::input(format!("--storageEngineCacheSizePct needs MongoDB {major}.{minor} or later"))
+                .help("give --mongo-version, or use --storageEngineCacheSizeGB"));
+        }
+        // mongod refuses a size that comes both ways.
+        options.retain(|name, _| name != CACHE_GIGABYTES && name != CACHE_SHARE);
+        options.insert(option.to_owned(), size.as_str().into());
+        Ok(())
     }
 }
 
