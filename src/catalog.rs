@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, DirEntry, include_dir};
 
 use crate::error::{Error, Result};
+use crate::fence::Fence;
 use crate::files;
 use crate::tree::{self, Entry, Links, Tree};
 use crate::yaml::Document;
@@ -109,6 +110,7 @@ impl Catalog {
     pub fn find_template(&self, name: &str) -> Result<Option<String>> {
         let own = self.root.join("templates").join(name);
         if own.is_file() {
+            Fence::around([&self.root]).check(&own)?;
             return files::read_text(&own).map(Some);
         }
         Ok(TEMPLATES.get_file(name).and_then(|file| file.contents_utf8()).map(str::to_owned))
@@ -133,6 +135,16 @@ impl Folder {
         matches!(self, Self::BuiltIn(..))
     }
 
+    /// An entry of a data folder is part of the setup that holds that data folder.
+    pub fn fence(&self) -> Fence {
+        let Self::Disk(path) = self else { return Fence::default() };
+        let setup_of = |shelf: Shelf| path.parent().filter(|parent| parent.ends_with(shelf.folder_name()))?.parent();
+        match (setup_of(Shelf::BaseImages).or(setup_of(Shelf::TestComposer)), setup_of(Shelf::Topologies)) {
+            (Some(setup), _) => Fence::around([setup]),
+            (None, setup) => Fence::around(setup.into_iter().chain([path.as_path()])),
+        }
+    }
+
     /// How messages name a file in this folder.
     pub fn label(&self, file: &str) -> String {
         match self {
@@ -155,7 +167,10 @@ impl Folder {
     pub fn text(&self, file: &str) -> Result<String> {
         match self {
             Self::Nowhere => Err(Error::input(format!("there is no {file}"))),
-            Self::Disk(path) => files::read_text(&path.join(file)),
+            Self::Disk(path) => {
+                self.fence().check(&path.join(file))?;
+                files::read_text(&path.join(file))
+            }
             Self::BuiltIn(_, dir) => dir
                 .get_file(dir.path().join(file))
                 .and_then(|file| file.contents_utf8())
@@ -174,7 +189,11 @@ impl Folder {
         match self {
             Self::Nowhere => Ok(Tree::default()),
             Self::Disk(_) if !self.has(subfolder) => Ok(Tree::default()),
-            Self::Disk(path) => Tree::read_filtered(&path.join(subfolder), "", Links::Follow, |path| !is_litter(path)),
+            Self::Disk(path) => {
+                Tree::read_filtered(&path.join(subfolder), "", Links::FollowWithin(&self.fence()), |path| {
+                    !is_litter(path)
+                })
+            }
             Self::BuiltIn(_, dir) => {
                 let whole = embedded_tree(dir);
                 Ok(whole.below(subfolder).map(|(path, entry)| (path, entry.clone())).collect())

@@ -31,9 +31,12 @@ pub struct Settings {
     pub tenant: Option<String>,
     pub launch: Option<LaunchSettings>,
     pub compose_extension: Option<ComposeExtension>,
-    /// Lint findings to accept in every topology, each as RULE or RULE:SERVICE.
+    /// Lint findings to accept in every topology, each as RULE, RULE:SERVICE or shipped-secret:FILE.
     #[serde(deserialize_with = "crate::yaml::or_default")]
     pub lint_ignore: Vec<String>,
+    /// The compose keys through which a run may reach this machine, each as KEY or KEY:SERVICE.
+    #[serde(deserialize_with = "crate::yaml::or_default")]
+    pub allow_host: Vec<String>,
 }
 
 impl Settings {

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use walkdir::WalkDir;
 
 use crate::error::{Context, Error, Result};
+use crate::fence::Fence;
 use crate::files::{self, shown};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -124,10 +125,12 @@ impl Entry {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Links {
+#[derive(Clone, Copy)]
+pub enum Links<'a> {
     Keep,
     Follow,
+    /// A link that leads out is an error.
+    FollowWithin(&'a Fence),
 }
 
 /// Paths are relative and `/`-separated. Every parent is present and sorts before its children.
@@ -145,15 +148,20 @@ impl Tree {
         let unreadable = |path: &Path| format!("cannot read {}", shown(path));
         let root = fs::canonicalize(source).or_input(unreadable(source))?;
         let below = |path: &Path| path.strip_prefix(&root).unwrap_or(path).to_owned();
-        let walk = WalkDir::new(&root).follow_links(links == Links::Follow).into_iter();
+        let walk = WalkDir::new(&root).follow_links(!matches!(links, Links::Keep)).into_iter();
         let mut tree = Self::default();
         for found in walk.filter_entry(|found| found.depth() == 0 || keep(&below(found.path()))) {
             let found = found.or_input(unreadable(source))?;
             let path = found.path();
+            if let Links::FollowWithin(fence) = links
+                && (found.depth() == 0 || found.path_is_symlink())
+            {
+                fence.check(&source.join(below(path)).components().collect::<PathBuf>())?;
+            }
             let read = || -> io::Result<_> {
                 let metadata = match links {
                     Links::Keep => fs::symlink_metadata(path)?,
-                    Links::Follow => fs::metadata(path)?,
+                    Links::Follow | Links::FollowWithin(_) => fs::metadata(path)?,
                 };
                 Ok((join(at, utf8(&below(path))?), Entry::from_disk(path, &metadata)?))
             };
@@ -188,6 +196,11 @@ impl Tree {
 
     pub fn get(&self, path: &str) -> Option<&Entry> {
         self.0.get(path)
+    }
+
+    /// The link that is at `path`, or that lies on the way to it.
+    pub fn link_on<'a>(&self, path: &'a str) -> Option<&'a str> {
+        [path].into_iter().chain(parents(path)).find(|step| matches!(self.get(step), Some(Entry::Link(_))))
     }
 
     /// Takes out a file or a link.

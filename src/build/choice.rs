@@ -134,7 +134,8 @@ impl Workspace {
             self.refuse_run_templates(&recorded)?;
             self.make(recorded.source.clone(), options, recorded.took_from_engine).await
         };
-        let build = rebuild.await.map_err(|error| error.within(format_args!("the recorded build of {}", recorded.name)))?;
+        let build =
+            rebuild.await.map_err(|error| error.within(format_args!("the recorded build of {}", recorded.name)))?;
         self.write_bundle(&build)?;
         self.announce_changes(&recorded, &build.record);
         if build.record.images != recorded.images || build.record.options != recorded.options {
@@ -174,8 +175,11 @@ impl Workspace {
         }
         let plain = Record { options: BuildOptions::default(), ..run.clone() };
         run.options = self.add_templates(&run.source, &run.options, &run.run_templates)?.0;
-        Err(Error::input(format!("{} has been run with options of its own, but never built", run.name))
-            .help(format!("run `{}` to push what was run, or `{}` for the default", run.command(), plain.command())))
+        Err(Error::input(format!("{} has been run with options of its own, but never built", run.name)).help(format!(
+            "run `{}` to push what was run, or `{}` for the default",
+            run.command(),
+            plain.command()
+        )))
     }
 
     fn unbuilt_source(&self, wanted: Wanted) -> Result<Source> {

@@ -8,13 +8,15 @@ use crate::compose::{as_mapping, is_true};
 use crate::engine::Engine;
 use crate::error::{Error, Result, closest};
 use crate::http::Http;
+use crate::image::dockerfile::DockerBuild;
 use crate::image::lock::Lock;
 use crate::image::recipe::ImagePlan;
 use crate::image::{Assembler, Image, Reference};
+use crate::lint;
 use crate::registry::{self, Registry};
-use crate::topology::Plan;
+use crate::topology::{Plan, Service};
 
-/// Marks an image that was pulled from a private registry, which Antithesis cannot reach.
+/// Says whether topo must push an image, where the engine cannot tell that Antithesis can or cannot get it.
 const PUSH_LABEL: &str = "topo.push";
 
 #[derive(Default)]
@@ -70,7 +72,7 @@ impl Workspace {
         plan.images.iter().find_map(|image| image.refusal.clone()).map_or(Ok(()), Err)?;
         for image in &plan.images {
             let built = self
-                .planned_image(image)
+                .planned_image(image, plan)
                 .await
                 .map_err(|error| error.within(format_args!("cannot build {}", image.name)))?;
             found.add(&image.reference, self.named(&image.name, built));
@@ -123,12 +125,13 @@ impl Workspace {
         engine: &Engine,
         found: &mut ServiceImages,
     ) -> Result<()> {
-        let is_labelled = |service: &&crate::topology::Service| {
-            as_mapping(&service.definition["labels"]).get(PUSH_LABEL).is_some_and(is_true)
+        let label = |service: &Service| as_mapping(&service.definition["labels"]).get(PUSH_LABEL).map(is_true);
+        let labelled = |value: bool| -> BTreeSet<&str> {
+            let services = plan.services.iter().filter(|service| label(service) == Some(value));
+            services.map(|service| service.image.as_str()).collect()
         };
-        let private: BTreeSet<&str> =
-            plan.services.iter().filter(is_labelled).map(|service| service.image.as_str()).collect();
-        for written in references {
+        let (private, public) = (labelled(true), labelled(false));
+        for written in references.iter().filter(|image| private.contains(*image) || !public.contains(*image)) {
             let reference: Reference = written.parse()?;
             match engine.find_image(&reference).await? {
                 Some(present) if private.contains(written) || !(present.was_pulled || reference.digest.is_some()) => {
@@ -137,10 +140,8 @@ impl Workspace {
                     found.took_from_engine = true;
                 }
                 None if private.contains(written) => {
-                    return Err(Error::input(format!(
-                        "{written} is labelled {PUSH_LABEL}, and Docker lacks it"
-                    ))
-                    .help("`docker pull` it"));
+                    return Err(Error::input(format!("{written} is labelled {PUSH_LABEL}, and Docker lacks it"))
+                        .help("`docker pull` it"));
                 }
                 _ => {}
             }
@@ -148,12 +149,11 @@ impl Workspace {
         Ok(())
     }
 
-    pub async fn planned_image(&self, plan: &ImagePlan) -> Result<Image> {
+    async fn planned_image(&self, plan: &ImagePlan, whole: &Plan) -> Result<Image> {
         let base = match (&plan.docker_build, plan.recipe.base()?) {
             (Some(build), _) => {
-                let engine = Engine::connect().await?;
-                let id = engine.build(&plan.name, build, &self.store, &*self.progress).await?;
-                let built = engine.export(&id, &plan.name, &self.store, &*self.progress).await?;
+                let built = self.docker_image(&plan.name, build).await?;
+                super::refuse_for(whole, &lint::secrets_in_image(whole, build, &built, &self.store)?)?;
                 if plan.additions.is_empty() && plan.own_programs.is_none() {
                     return Ok(built);
                 }
@@ -166,6 +166,14 @@ impl Workspace {
             (None, None) => None,
         };
         self.assembler().image(plan, base.as_ref())
+    }
+
+    async fn docker_image(&self, name: &str, build: &DockerBuild) -> Result<Image> {
+        let engine = Engine::connect().await?;
+        let tag = engine.build(name, build, &self.store, &*self.progress).await?;
+        let built = engine.find_image(&tag.parse()?).await?;
+        let built = built.ok_or_else(|| Error::environment("the engine made no image"))?;
+        engine.export(&built.id, name, &self.store, &*self.progress).await
     }
 
     /// The first pull locks the base by digest. After that it comes from the store.

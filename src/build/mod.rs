@@ -151,16 +151,21 @@ impl Workspace {
 
     fn lint(&self, plan: &Plan, source: &Source) -> Result<()> {
         let (errors, warnings): (Vec<_>, Vec<_>) =
-            lint::lint(plan)?.into_iter().partition(|finding| finding.severity == Severity::Error);
-        if !errors.is_empty() {
-            let listed: String = errors.iter().map(|finding| format!("\n{finding}")).collect();
-            return Err(Error::failed(format!("{} would break or waste a run{listed}", plan.name)));
-        }
+            lint::lint(plan, Some(&self.store))?.into_iter().partition(|finding| finding.severity == Severity::Error);
+        refuse_for(plan, &errors)?;
         if !warnings.is_empty() {
             self.progress.note(&format!("Lint warnings: {}; `topo lint {source}` shows them", warnings.len()));
         }
         Ok(())
     }
+}
+
+fn refuse_for(plan: &Plan, errors: &[lint::Finding]) -> Result<()> {
+    if errors.is_empty() {
+        return Ok(());
+    }
+    let listed: String = errors.iter().map(|finding| format!("\n{finding}")).collect();
+    Err(Error::failed(format!("{} would break or waste a run, or leak something{listed}", plan.name)))
 }
 
 /// The plan, with the working folder's settings applied.

@@ -81,13 +81,16 @@ impl Workspace {
         let plan = &mut options.plan;
         // With --mongo-bin, the version only describes those binaries.
         if plan.mongo_bin.is_none() {
-            plan.mongo_version.take_if(|version| !keep(format!("--mongo-version {version}"), key(&["mongodb", "version"])));
+            plan.mongo_version
+                .take_if(|version| !keep(format!("--mongo-version {version}"), key(&["mongodb", "version"])));
         }
         for (name, pairs) in [("count", &mut plan.count), ("image", &mut plan.image)] {
             pairs.retain(|pair| keep(format!("--{name} {pair}"), key(&["services", before_equals(pair), name])));
         }
         let own_keys: &[&str] = if opened.is_compose() { &[EXTENSION_KEY] } else { &[] };
-        plan.add_file.retain(|pair| keep(format!("--add-file {pair}"), key(&[own_keys, &["files", before_equals(pair)]].concat())));
+        plan.add_file.retain(|pair| {
+            keep(format!("--add-file {pair}"), key(&[own_keys, &["files", before_equals(pair)]].concat()))
+        });
         let flag = format!("--test-composer {}", plan.test_composer.join(","));
         if !plan.test_composer.is_empty() && !keep(flag, key(&[own_keys, &["test_composer"]].concat())) {
             plan.test_composer.clear();

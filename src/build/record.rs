@@ -151,11 +151,13 @@ impl Records {
 impl RecordFile {
     fn read(path: &Path) -> Option<Self> {
         let name = path.file_stem()?.to_string_lossy().into_owned();
-        let with_way_out = |error: Error| match error.help {
+        let with_way_out = |error: Error| {
+            match error.help {
             Some(_) => error,
             None => error.help(format!(
                 "this record is damaged; run `topo build` for {name} again, with the options that you want, to replace it"
             )),
+        }
         };
         let content = Record::load(path).map_err(with_way_out).transpose()?;
         let built_at = match &content {

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::compose::{entries, entries_mut, set_entry};
 use crate::error::Result;
 use crate::image::Digest;
+use crate::image::dockerfile::literal_pattern;
 use crate::template::Renderer;
 use crate::topology::Plan;
 use crate::tree::{Content, Entry, Tree};
@@ -150,8 +151,7 @@ fn shape(plan: &Plan, files: &Tree) -> Digest {
 fn dockerignore(tree: &Tree) -> String {
     let mut rules = String::from("# Written by topo: only what it wrote goes into the image.\n*\n");
     for (path, entry) in tree.iter() {
-        let literal: String =
-            path.chars().flat_map(|c| "\\*?[".contains(c).then_some('\\').into_iter().chain([c])).collect();
+        let literal = literal_pattern(path);
         rules += &format!("!{literal}\n");
         if matches!(entry, Entry::Folder(_)) {
             rules += &format!("{literal}/*\n");

@@ -45,6 +45,9 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         match Engine::connect().await {
             Ok(engine) => {
                 workspace.load(&build, &engine).await?;
+                if let Some(socket) = &engine.found_at {
+                    terminal.note(&format!("To run Compose yourself, set DOCKER_HOST={socket}"));
+                }
                 if let Some(tag) = &build.record.options.tag {
                     for image in build.images() {
                         engine.tag(&image.reference(), &format!("{}:{tag}", image.name)).await?;

@@ -1,12 +1,15 @@
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::json;
 
 use super::Outcome;
 use super::terminal::{Terminal, table};
-use crate::engine::{Compose, Engine};
+use crate::engine::{Compose, Engine, Product};
 use crate::error::{Kind, Result};
 use crate::files::shown;
 use crate::image::{Store, micromamba};
+use crate::rehearsal::obstacles_on_host;
 use crate::settings::{self, Settings};
 
 #[derive(Serialize)]
@@ -26,17 +29,23 @@ impl Check {
     }
 }
 
-pub async fn run(terminal: &Terminal) -> Result<Outcome> {
+pub async fn run(terminal: &Arc<Terminal>) -> Result<Outcome> {
     let catalog = super::catalog()?;
-    let engine = async { Engine::connect().await?.version().await };
+    let mut checks = vec![Check::new("micromamba", micromamba::version())];
+    match Engine::connect().await {
+        Ok(engine) => {
+            checks.push(Check::new("engine", describe_engine(&engine).await));
+            checks.push(Check::new("Dockerfiles", Ok(describe_builder(&engine).await.to_owned())));
+            checks.push(Check::new("faults", describe_faults(&engine, terminal).await));
+        }
+        Err(error) => checks.push(Check::new("engine", Err(error))),
+    }
     let cache = settings::cache_folder().and_then(|folder| Store::open(&folder).map(|_| shown(&folder)));
-    let checks = [
-        Check::new("micromamba", micromamba::version()),
-        Check::new("Docker", engine.await),
+    checks.extend([
         Check::new("Compose", Compose::find().await.map(|compose| compose.describe())),
         Check::new("cache", cache),
         Check::new("settings", Settings::load(catalog.root()).and_then(|settings| describe(&settings))),
-    ];
+    ]);
     terminal.result(&json!({"checks": checks}), || {
         table(checks.iter().flat_map(|check| {
             let status = if check.ok { "ok" } else { "PROBLEM" };
@@ -45,6 +54,31 @@ pub async fn run(terminal: &Terminal) -> Result<Outcome> {
         }))
     });
     Ok(checks.iter().any(|check| !check.ok).then_some(Kind::Environment))
+}
+
+async fn describe_engine(engine: &Engine) -> Result<String> {
+    let place = engine.found_at.as_ref().map(|socket| format!(", at {socket}")).unwrap_or_default();
+    Ok(format!("{}, with {}{place}", engine.identity, engine.image_store().await?))
+}
+
+async fn describe_builder(engine: &Engine) -> &'static str {
+    match engine.identity.product {
+        Product::Podman => "built by Podman",
+        Product::Docker if engine.has_buildx().await => "built by BuildKit",
+        Product::Docker => "built without a BuildKit client; some need Docker's buildx plugin",
+    }
+}
+
+async fn describe_faults(engine: &Engine, terminal: &Arc<Terminal>) -> Result<String> {
+    let obstacles = obstacles_on_host(engine, &super::workspace(terminal)?).await?;
+    if obstacles.is_empty() {
+        return Ok("it can inject every kind".into());
+    }
+    let described = obstacles.iter().map(|obstacle| {
+        let kinds: Vec<String> = obstacle.kinds.iter().map(ToString::to_string).collect();
+        format!("{} ({})", kinds.join(" or "), obstacle.reason.replace(char::is_control, " "))
+    });
+    Ok(format!("it cannot inject {}", described.collect::<Vec<_>>().join("; nor ")))
 }
 
 /// Checks what is set, without contacting anyone.

@@ -44,14 +44,16 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
 
     let mut tree = Tree::default();
     if let Folder::Disk(folder) = &opened.folder {
-        let mut own =
+        let own =
             plan.host_paths().into_iter().filter_map(|path| compose::bundle_path(&path.written)).collect::<Vec<_>>();
-        own.push(topology::ENV_FILE.into());
         let is_own = |path: &str| folder.join(path).exists() && own.iter().any(|own| Path::new(path).starts_with(own));
         tree = plan.files.clone().into_iter().filter(|(path, _)| is_own(path)).collect();
     }
     match &opened.folder {
         Folder::Disk(folder) if plan.is_hand_written() => {
+            if opened.folder.has(topology::ENV_FILE) {
+                tree.insert(topology::ENV_FILE, Entry::text(opened.folder.text(topology::ENV_FILE)?));
+            }
             tree.insert("docker-compose.yml", Entry::text(topology::relocated_text(&plan, folder, &target)));
         }
         folder => {

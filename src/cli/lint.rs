@@ -17,7 +17,7 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let (source, options) = args.source.resolve(&catalog)?;
     let plan = crate::build::plan(&source, &options, &catalog, &Settings::load(catalog.root())?)?;
-    let findings = lint::lint(&plan)?;
+    let findings = lint::lint(&plan, None)?;
     // A template that does not render would stop the build just as surely.
     crate::bundle::Bundle::render(&plan, &Default::default())?;
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::terminal::{Terminal, plural, table};
-use super::topology_args::SourceArgs;
+use super::topology_args::{SandboxArgs, SourceArgs};
 use super::{Outcome, outcome_of};
 use crate::duration::Period;
 use crate::engine::Engine;
@@ -20,11 +20,13 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     command_timeout: Period,
     #[command(flatten)]
+    sandbox: SandboxArgs,
+    #[command(flatten)]
     source: SourceArgs,
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let workspace = super::workspace(terminal)?;
+    let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
     let build = args.source.build(&[], &workspace).await?;
     let smoke =

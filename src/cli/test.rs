@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::terminal::Terminal;
-use super::topology_args::SourceArgs;
+use super::topology_args::{SandboxArgs, SourceArgs};
 use super::{Outcome, outcome_of, report, test_all};
 use crate::duration::Period;
 use crate::engine::Engine;
@@ -53,6 +53,8 @@ pub struct Args {
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
+    sandbox: SandboxArgs,
+    #[command(flatten)]
     source: SourceArgs,
 }
 
@@ -83,7 +85,7 @@ fn variable(pair: &str) -> Result<(String, Scalar), &'static str> {
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let are_kinds_chosen = !args.faults.is_empty();
     let mut kinds = if are_kinds_chosen { Kind::parse_list(&args.faults)? } else { Kind::DEFAULT.into() };
-    let workspace = super::workspace(terminal)?;
+    let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
     let build = args.source.build(&args.template, &workspace).await?;
     let build = if args.trace { build.with_trace_logging()? } else { build };

@@ -63,3 +63,18 @@ impl SourceArgs {
         workspace.build_to_run(self.name.wanted(), &changes).await
     }
 }
+
+/// What a run may reach outside its sandbox.
+#[derive(Clone, clap::Args)]
+pub struct SandboxArgs {
+    /// Let this compose key, such as privileged or network_mode, reach this machine; may be repeated
+    #[arg(long, value_name = "KEY[:SERVICE]", value_delimiter = ',')]
+    allow_host: Vec<String>,
+}
+
+impl SandboxArgs {
+    pub fn apply_to(&self, mut workspace: Workspace) -> Workspace {
+        workspace.settings.allow_host.extend(self.allow_host.clone());
+        workspace
+    }
+}

@@ -43,6 +43,42 @@ pub fn bundle_path(path: &str) -> Option<String> {
     if path.starts_with(['/', '~']) { None } else { tree::normalise(path) }
 }
 
+/// An absolute path that every host has, so that mounting it works anywhere, though not alike.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CommonHostPath {
+    /// A place for temporary files.
+    Scratch,
+    /// It is the same for every program, and reading it harms nothing.
+    Constant,
+    /// A way into the host's kernel.
+    Kernel,
+}
+
+impl CommonHostPath {
+    /// The first that holds a path decides.
+    const ALL: [(Self, &[&str]); 3] = [
+        (Self::Scratch, &["tmp", "var/tmp", "dev/shm"]),
+        (
+            Self::Constant,
+            &["dev/null", "dev/random", "dev/urandom", "dev/zero", "etc/localtime", "etc/timezone", "lib/modules"],
+        ),
+        (Self::Kernel, &["dev", "proc", "sys"]),
+    ];
+
+    pub fn of(path: &str) -> Option<Self> {
+        let path = tree::normalise(path.strip_prefix('/')?)?;
+        let holds_path = |folder: &&str| std::path::Path::new(&path).starts_with(folder);
+        Self::ALL.into_iter().find(|(_, folders)| folders.iter().any(holds_path)).map(|(kind, _)| kind)
+    }
+}
+
+/// The folder of the host that a top-level volume stands for, through its `driver_opts`.
+pub fn bound_folder(volume: &Value) -> Option<String> {
+    let options = &volume["driver_opts"];
+    let is_bind = text(&options["o"])?.split(',').any(|option| ["bind", "rbind"].contains(&option.trim()));
+    text(&options["device"]).filter(|_| is_bind)
+}
+
 /// Reads `environment`, `labels`, `depends_on` or `networks` as a mapping, whichever form it has.
 /// In the list form, an entry is `KEY=VALUE` or a bare key.
 pub fn as_mapping(value: &Value) -> Map<String, Value> {

@@ -15,6 +15,18 @@ const MAX_SUBSTITUTED_BYTES: usize = 32 << 20;
 pub struct Assignment {
     pub name: String,
     pub line: usize,
+    /// The value as it is written, with its quotes and without any comment.
+    pub written: String,
+    /// The variables that the value is made from.
+    pub needs: BTreeSet<String>,
+}
+
+/// A place that refers to a variable.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Use {
+    pub name: String,
+    /// The service, if the place is in its `build`.
+    pub build_of: Option<String>,
 }
 
 /// A place that needs a variable that nothing sets.
@@ -28,7 +40,7 @@ pub struct Unresolved {
 pub struct Variables {
     values: HashMap<String, String>,
     pub assignments: Vec<Assignment>,
-    pub used: BTreeSet<String>,
+    pub uses: BTreeSet<Use>,
     pub unresolved: Vec<Unresolved>,
     substituted_bytes: usize,
 }
@@ -52,36 +64,44 @@ impl Variables {
             }
             // A name alone asks for the shell's value, and there is no shell.
             let Some(rest) = rest else { continue };
-            let value = variables.env_value(rest, &mut lines.by_ref().map(|(text, _)| text)).map_err(locate)?;
+            let written = written_value(rest, lines.by_ref().map(|(text, _)| text)).map_err(locate)?;
+            let value = variables.env_value(&written).map_err(locate)?;
             variables.values.insert(name.to_owned(), value);
-            variables.assignments.push(Assignment { name: name.to_owned(), line });
+            let needs = std::mem::take(&mut variables.uses).into_iter().map(|used| used.name).collect();
+            variables.assignments.push(Assignment { name: name.to_owned(), line, written, needs });
         }
         Ok(variables)
     }
 
-    fn env_value<'a>(&mut self, first_line: &'a str, more_lines: &mut impl Iterator<Item = &'a str>) -> Result<String> {
-        let Some(quote) = first_line.chars().next().filter(|first| ['"', '\''].contains(first)) else {
-            let uncommented = first_line.split(" #").next().unwrap_or_default();
-            return self.expand(uncommented.trim_end(), &[], 0);
-        };
-        let lines = [&first_line[1..]].into_iter().chain(more_lines);
-        let mut characters = lines.flat_map(|line| line.chars().chain(['\n']));
+    fn env_value(&mut self, written: &str) -> Result<String> {
+        let Some(quote) = opening_quote(written) else { return self.expand(written, &[], 0) };
+        let mut characters = written[1..written.len() - 1].chars();
         let mut value = String::new();
-        loop {
-            match characters.next().ok_or_else(|| Error::input("a quote is never closed"))? {
-                last if last == quote && quote == '"' => return self.expand(&value, &[], 0),
-                last if last == quote => return Ok(value),
-                '\\' => match characters.next().unwrap_or_default() {
-                    escaped if escaped == quote => value.push(quote),
-                    'n' if quote == '"' => value.push('\n'),
-                    't' if quote == '"' => value.push('\t'),
-                    '\\' if quote == '"' => value.push('\\'),
-                    '$' if quote == '"' => value.push_str("$$"),
-                    other => value.extend(['\\', other]),
-                },
-                character => value.push(character),
+        while let Some(character) = characters.next() {
+            if character != '\\' {
+                value.push(character);
+                continue;
+            }
+            match characters.next().unwrap_or_default() {
+                escaped if escaped == quote => value.push(quote),
+                'n' if quote == '"' => value.push('\n'),
+                't' if quote == '"' => value.push('\t'),
+                '\\' if quote == '"' => value.push('\\'),
+                '$' if quote == '"' => value.push_str("$$"),
+                other => value.extend(['\\', other]),
             }
         }
+        if quote == '"' { self.expand(&value, &[], 0) } else { Ok(value) }
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.values.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// `None` if `text` is malformed, or needs a variable that is not set.
+    pub fn resolve(&mut self, text: &str) -> Option<String> {
+        let unresolved = self.unresolved.len();
+        self.expand(text, &[], 0).ok().filter(|_| self.unresolved.len() == unresolved)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -139,7 +159,11 @@ impl Variables {
         if name.is_empty() || !(modifier.is_empty() || operation.starts_with(['-', '?', '+'])) {
             return Err(malformed());
         }
-        self.used.insert(name.to_owned());
+        let build_of = match path {
+            [top, service, key, ..] if top == "services" && key == "build" => Some(service.clone()),
+            _ => None,
+        };
+        self.uses.insert(Use { name: name.to_owned(), build_of });
         let value = self.values.get(name).filter(|value| !(modifier.starts_with(':') && value.is_empty()));
         self.substituted_bytes += value.map_or(0, String::len);
         if self.substituted_bytes > MAX_SUBSTITUTED_BYTES {
@@ -158,6 +182,29 @@ impl Variables {
             }
         }
     }
+}
+
+fn opening_quote(text: &str) -> Option<char> {
+    text.chars().next().filter(|first| ['"', '\''].contains(first))
+}
+
+/// A value ends at a comment or, if it is quoted, at the closing quote, which may be on a later line.
+fn written_value<'a>(first_line: &'a str, more_lines: impl Iterator<Item = &'a str>) -> Result<String> {
+    let Some(quote) = opening_quote(first_line) else {
+        return Ok(first_line.split(" #").next().unwrap_or_default().trim_end().to_owned());
+    };
+    let lines = [&first_line[1..]].into_iter().chain(more_lines);
+    let mut characters = lines.flat_map(|line| line.chars().chain(['\n']));
+    let mut written = String::from(quote);
+    while let Some(character) = characters.next() {
+        written.push(character);
+        if character == quote {
+            return Ok(written);
+        } else if character == '\\' {
+            written.extend(characters.next());
+        }
+    }
+    Err(Error::input("a quote is never closed"))
 }
 
 fn name_length(text: &str) -> usize {

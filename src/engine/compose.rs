@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
+use super::Engine;
 use crate::error::{Context, Error, Result};
 
 /// The plugin first, then the standalone program, which may be version 1.
@@ -29,19 +30,20 @@ impl Compose {
             }
         }
         Err(Error::environment("neither `docker compose` nor `docker-compose` runs here")
-            .help("install Docker's Compose plugin"))
+            .help("install Docker's Compose plugin, or `docker-compose`; Podman works with either"))
     }
 
     pub fn describe(&self) -> String {
         format!("{} {}", self.form.join(" "), self.version)
     }
 
-    pub async fn run(&self, project: &str, files: &[PathBuf], arguments: &[&str]) -> Result<()> {
+    pub async fn run(&self, engine: &Engine, project: &str, files: &[PathBuf], arguments: &[&str]) -> Result<()> {
         let mut compose = command(self.form);
         compose
             .args(["--project-name", project])
             .args(files.iter().flat_map(|file| [Path::new("--file"), file]))
             .args(arguments);
+        engine.direct(&mut compose);
         let output = compose.output().await.or_environment("cannot run Compose")?;
         if output.status.success() {
             return Ok(());

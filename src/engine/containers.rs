@@ -1,10 +1,13 @@
 //! Watching containers and running commands in them.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use bollard::container::LogOutput;
 use bollard::exec::StartExecResults;
-use bollard::models::{ContainerStateStatusEnum as Status, ExecConfig, HealthStatusEnum as Health};
+use bollard::models::{
+    ContainerInspectResponse, ContainerStateStatusEnum as Status, ExecConfig, HealthStatusEnum as Health,
+};
 use bollard::query_parameters::{ListContainersOptions, LogsOptions};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 
@@ -27,6 +30,8 @@ pub struct Container {
 pub enum State {
     /// Created, or not yet past its healthcheck, whose last output this holds.
     Starting(String),
+    /// Running, with a healthcheck that the engine has not run. Podman without systemd never does.
+    Unchecked(HealthCheck),
     Unhealthy(String),
     /// Running, and healthy if it has a healthcheck.
     Ready,
@@ -34,6 +39,45 @@ pub enum State {
         code: i64,
         out_of_memory: bool,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HealthCheck {
+    pub command: Vec<String>,
+    pub interval: Duration,
+    pub timeout: Duration,
+    /// For how long it may fail before the container is unhealthy.
+    pub patience: Duration,
+    /// Changes when the container is started again.
+    pub started_at: String,
+}
+
+impl HealthCheck {
+    /// With Docker's defaults.
+    fn of(container: &ContainerInspectResponse) -> Option<Self> {
+        let config = container.config.as_ref()?;
+        let check = config.healthcheck.as_ref()?;
+        let command = match check.test.as_ref()?.split_first()? {
+            (form, words) if form == "CMD" => words.to_vec(),
+            (form, words) if form == "CMD-SHELL" => {
+                let shell = config.shell.clone().unwrap_or_else(|| vec!["/bin/sh".into(), "-c".into()]);
+                [shell, vec![words.join(" ")]].concat()
+            }
+            _ => return None,
+        };
+        let positive = |number: Option<i64>| number.filter(|number| *number > 0).map(i64::unsigned_abs);
+        let period =
+            |nanoseconds, default| positive(nanoseconds).map_or(Duration::from_secs(default), Duration::from_nanos);
+        let retries = positive(check.retries).map_or(3, |retries| u32::try_from(retries).unwrap_or(u32::MAX));
+        let interval = period(check.interval, 30);
+        Some(Self {
+            command,
+            interval,
+            timeout: period(check.timeout, 30),
+            patience: period(check.start_period, 0).saturating_add(interval.saturating_mul(retries)),
+            started_at: container.state.as_ref()?.started_at.clone().unwrap_or_default(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -82,17 +126,28 @@ impl Engine {
     pub async fn state(&self, container: &Container) -> Result<Option<State>> {
         let answer = self.docker.inspect_container(&container.id, None).await;
         let Some(found) = if_found(answer, format_args!("cannot inspect {}", container.name))? else { return Ok(None) };
+        let check = HealthCheck::of(&found);
         let state = found.state.unwrap_or_default();
         let health = state.health.unwrap_or_default();
-        let last_probe = health.log.into_iter().flatten().last().and_then(|probe| probe.output).unwrap_or_default();
-        Ok(Some(match (state.status, health.status) {
-            (Some(Status::EXITED | Status::DEAD), _) => {
+        let last_probe = health.log.into_iter().flatten().last().map(|probe| probe.output.unwrap_or_default());
+        Ok(Some(match (state.status, check, health.status, last_probe) {
+            (Some(Status::EXITED | Status::DEAD), ..) => {
                 State::Exited { code: state.exit_code.unwrap_or(-1), out_of_memory: state.oom_killed == Some(true) }
             }
-            (Some(Status::RUNNING), Some(Health::UNHEALTHY)) => State::Unhealthy(last_probe),
-            (Some(Status::RUNNING), status) if status != Some(Health::STARTING) => State::Ready,
-            _ => State::Starting(last_probe),
+            (Some(Status::RUNNING), None, ..) | (Some(Status::RUNNING), _, Some(Health::HEALTHY), _) => State::Ready,
+            (Some(Status::RUNNING), Some(check), _, None) => State::Unchecked(check),
+            (Some(Status::RUNNING), _, Some(Health::UNHEALTHY), Some(probe)) => State::Unhealthy(probe),
+            (.., probe) => State::Starting(probe.unwrap_or_default()),
         }))
+    }
+
+    pub async fn has_healthcheck(&self, container: &Container) -> Result<bool> {
+        Ok(HealthCheck::of(&self.inspect(container).await?).is_some())
+    }
+
+    pub(super) async fn inspect(&self, container: &Container) -> Result<ContainerInspectResponse> {
+        let answer = self.docker.inspect_container(&container.id, None).await;
+        answer.or_environment(format_args!("cannot inspect {}", container.service))
     }
 
     /// Paused and unhealthy containers count as running.
@@ -143,7 +198,7 @@ impl Engine {
             if exec.running != Some(true) {
                 return Ok(exec.exit_code);
             }
-            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
 

@@ -1,19 +1,19 @@
 //! Acts on single containers, and starts the helpers that act inside them.
 
 use bollard::errors::Error::{DockerContainerWaitError, DockerResponseServerError};
-use bollard::models::{ContainerCreateBody, ContainerUpdateBody, HostConfig, Mount, MountType, MountVolumeOptions};
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions};
 use bollard::query_parameters::EventsOptions;
 use futures_util::{Stream, StreamExt};
 
 use super::{Container, Engine, Labels};
 use crate::error::{Context, Result};
 
-const CPU_PERIOD_MICROSECONDS: i64 = 100_000;
-
 /// What a helper shares with a node. It has no network otherwise.
 #[derive(Clone, Copy)]
 pub enum Sharing<'a> {
     Nothing,
+    /// Nothing, and it may change its own network.
+    Scratch,
     Network(&'a Container),
     Processes(&'a Container),
     /// Each volume, and where to mount it.
@@ -24,7 +24,8 @@ pub struct HelperSpec<'a> {
     pub image: &'a str,
     pub command: Vec<String>,
     pub label: (&'a str, &'a str),
-    pub volume: (&'a str, &'a str),
+    /// A volume, and where to mount it.
+    pub volume: Option<(&'a str, &'a str)>,
     pub sharing: Sharing<'a>,
 }
 
@@ -67,38 +68,9 @@ impl Engine {
         changed.or_environment(format_args!("cannot pause or resume {}", container.service))
     }
 
-    /// `percent` is of one core. `None` lifts the limit.
-    pub async fn limit_cpu(&self, container: &Container, percent: Option<u32>) -> Result<()> {
-        let quota = percent.map_or(-1, |percent| CPU_PERIOD_MICROSECONDS * i64::from(percent) / 100);
-        let failed = format!("cannot limit the CPU of {}", container.service);
-        let update = ContainerUpdateBody {
-            cpu_period: Some(CPU_PERIOD_MICROSECONDS),
-            cpu_quota: Some(quota),
-            ..Default::default()
-        };
-        self.docker.update_container(&container.id, update).await.or_environment(&failed)?;
-        // An engine without the cgroup controller accepts the request and drops the setting.
-        let kept = self
-            .docker
-            .inspect_container(&container.id, None)
-            .await
-            .or_environment(&failed)?
-            .host_config
-            .and_then(|host| host.cpu_quota);
-        if percent.is_none() || kept == Some(quota) {
-            Ok(())
-        } else {
-            Err(crate::error::Error::environment("this engine has no CPU quotas").within(failed))
-        }
-    }
-
     /// Empty while it is not running.
     pub async fn addresses(&self, container: &Container) -> Result<Vec<String>> {
-        let found = self
-            .docker
-            .inspect_container(&container.id, None)
-            .await
-            .or_environment(format_args!("cannot inspect {}", container.service))?;
+        let found = self.inspect(container).await?;
         let networks = found.network_settings.and_then(|settings| settings.networks).unwrap_or_default();
         let mut addresses: Vec<String> = networks
             .into_values()
@@ -111,11 +83,7 @@ impl Engine {
 
     /// Each writable volume, and where it is mounted.
     pub async fn mounted_volumes(&self, container: &Container) -> Result<Vec<(String, String)>> {
-        let found = self
-            .docker
-            .inspect_container(&container.id, None)
-            .await
-            .or_environment(format_args!("cannot inspect {}", container.service))?;
+        let found = self.inspect(container).await?;
         let writable = found.mounts.into_iter().flatten().filter(|mount| mount.rw == Some(true));
         Ok(writable.filter_map(|mount| mount.name.zip(mount.destination)).collect())
     }
@@ -142,10 +110,11 @@ impl Engine {
             volume_options: Some(MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
             ..Default::default()
         };
-        let mut mounts = vec![volume(spec.volume.0, spec.volume.1)];
+        let mut mounts = Vec::from_iter(spec.volume.map(|(source, target)| volume(source, target)));
         let mut host = HostConfig { network_mode: Some("none".into()), ..Default::default() };
         let capability = match spec.sharing {
             Sharing::Nothing => Some("SYS_NICE"),
+            Sharing::Scratch => Some("NET_ADMIN"),
             Sharing::Network(node) => {
                 host.network_mode = Some(format!("container:{}", node.id));
                 Some("NET_ADMIN")

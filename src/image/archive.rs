@@ -47,7 +47,7 @@ pub fn damaged(digest: &Digest) -> String {
 }
 
 /// An OCI layout that also has Docker's `manifest.json`, without which older engines refuse it.
-/// Returns its size too.
+/// `name` is `NAME:TAG`, with no `/`. Returns its size too.
 pub fn engine_archive(image: &Image, name: &str, store: &Arc<Store>) -> (ByteStream, u64) {
     let blob_path = |digest: Digest| format!("blobs/sha256/{}", digest.hex());
     let layer_paths: Vec<_> = image.layers.iter().map(|layer| blob_path(layer.digest)).collect();
@@ -56,6 +56,8 @@ pub fn engine_archive(image: &Image, name: &str, store: &Arc<Store>) -> (ByteStr
         "mediaType": image.media_types.manifest(),
         "digest": image.digest(),
         "size": manifest.len(),
+        // containerd's store and Podman take the name from here, and want it in full.
+        "annotations": {"io.containerd.image.name": format!("docker.io/library/{name}")},
     }]});
     let documents = [
         ("oci-layout".to_owned(), json!({"imageLayoutVersion": "1.0.0"}).to_string()),

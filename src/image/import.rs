@@ -6,13 +6,17 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::oci::{self, MediaTypes};
 use super::{Digest, Image, Layer, Store, layer};
 use crate::error::{Context, Error, Result};
 use crate::tree;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+/// An index holds a platform's manifest, or another index that does.
+const DEEPEST_INDEX: usize = 4;
 const UNREADABLE: &str = "cannot read the image that the engine exported";
 
 #[derive(Deserialize)]
@@ -25,13 +29,15 @@ struct Listing {
 /// The configuration keeps its exact bytes, so the image keeps its ID.
 pub fn import(archive: File, store: &Store) -> Result<Image> {
     let members = Members::list(archive).or_environment(UNREADABLE)?;
-    let text = |path: &str| {
-        members.open(path).and_then(|member| io::read_to_string(member.take(oci::MAX_DOCUMENT_BYTES as u64)))
+    let listing = match amd64_variant(&members, "index.json", 0) {
+        Some(listing) => listing,
+        None => {
+            let text = members.text("manifest.json").or_environment(UNREADABLE)?;
+            let listings: Vec<Listing> = serde_json::from_str(&text).or_environment(UNREADABLE)?;
+            listings.into_iter().next().ok_or_else(|| Error::environment(UNREADABLE))?
+        }
     };
-    let listings: Vec<Listing> =
-        serde_json::from_str(&text("manifest.json").or_environment(UNREADABLE)?).or_environment(UNREADABLE)?;
-    let listing = listings.first().ok_or_else(|| Error::environment(UNREADABLE))?;
-    let config = text(&listing.config).or_environment(UNREADABLE)?;
+    let config = members.text(&listing.config).or_environment(UNREADABLE)?;
     let diff_ids = oci::diff_ids(&config)?;
     if diff_ids.len() != listing.layers.len() {
         return Err(Error::environment("its layers and its configuration disagree").within(UNREADABLE));
@@ -39,6 +45,19 @@ pub fn import(archive: File, store: &Store) -> Result<Image> {
     let layers =
         listing.layers.iter().zip(diff_ids).map(|(path, diff_id)| import_layer(&members, path, diff_id, store));
     Ok(Image { layers: layers.collect::<Result<_>>()?, config, media_types: MediaTypes::default() })
+}
+
+/// containerd's store exports every variant that it has, and lists the host's own in `manifest.json`.
+fn amd64_variant(members: &Members, path: &str, depth: usize) -> Option<Listing> {
+    let blob = |descriptor: &Value| Some(format!("blobs/{}", descriptor["digest"].as_str()?.replace(':', "/")));
+    let document: Value = serde_json::from_str(&members.text(path).ok()?).ok()?;
+    if let Some(entries) = document["manifests"].as_array().filter(|_| depth < DEEPEST_INDEX) {
+        return entries.iter().find_map(|entry| amd64_variant(members, &blob(entry)?, depth + 1));
+    }
+    let config = blob(&document["config"])?;
+    oci::require_amd64(&members.text(&config).ok()?).ok()?;
+    let layers: Vec<String> = document["layers"].as_array()?.iter().map(blob).collect::<Option<_>>()?;
+    layers.iter().all(|layer| members.open(layer).is_ok()).then_some(Listing { config, layers })
 }
 
 fn import_layer(members: &Members, path: &str, diff_id: Digest, store: &Store) -> Result<Layer> {
@@ -49,11 +68,13 @@ fn import_layer(members: &Members, path: &str, diff_id: Digest, store: &Store) -
     let imported = layer::compress(store, |out| {
         let mut copy = || {
             let mut magic = Vec::new();
-            members.open(path)?.take(2).read_to_end(&mut magic)?;
+            members.open(path)?.take(4).read_to_end(&mut magic)?;
             let mut member = BufReader::with_capacity(256 << 10, members.open(path)?);
             // The classic image store exports plain archives, and containerd's compressed ones.
-            if magic == GZIP_MAGIC {
+            if magic.starts_with(GZIP_MAGIC) {
                 io::copy(&mut MultiGzDecoder::new(member), out)
+            } else if magic == ZSTD_MAGIC {
+                io::copy(&mut zstd::Decoder::with_buffer(member)?, out)
             } else {
                 io::copy(&mut member, out)
             }
@@ -61,7 +82,7 @@ fn import_layer(members: &Members, path: &str, diff_id: Digest, store: &Store) -
         copy().map(drop).or_environment(UNREADABLE)
     })?;
     if imported.diff_id != diff_id {
-        return Err(Error::environment(format!("its layer {diff_id} is damaged, or is neither plain nor gzip"))
+        return Err(Error::environment(format!("its layer {diff_id} is damaged, or is not plain, gzip or zstd"))
             .within(UNREADABLE));
     }
     store.remember(&key, &imported).map(|()| imported)
@@ -92,6 +113,10 @@ impl Members {
             }
         }
         Ok(Self { archive, ranges, links })
+    }
+
+    fn text(&self, path: &str) -> io::Result<String> {
+        io::read_to_string(self.open(path)?.take(oci::MAX_DOCUMENT_BYTES as u64))
     }
 
     fn open(&self, path: &str) -> io::Result<io::Take<&File>> {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Store;
-use super::lock::{Pin, Pins};
+use super::lock::{Client, Pin, Pins};
 use crate::error::{Context, Error, Result};
 
 const HOW_TO_INSTALL: &str = "install it with `brew install micromamba`, or as described at \
@@ -27,6 +27,8 @@ struct Package {
     version: String,
     build: String,
     sha256: String,
+    #[serde(default)]
+    depends: Vec<String>,
 }
 
 impl Package {
@@ -73,6 +75,12 @@ pub fn install(pins: &Pins, folder: &Path, prefix: &str, store: &Store) -> Resul
                 pin.version, installed.sha256, pin.sha256
             ))
             .help("check your conda mirror; if the lock is what is wrong, delete that entry"));
+        }
+        // Names that start with `__` stand for the system itself.
+        let mut needs = installed.depends.iter().map(|spec| Client::Conda.package_name(spec));
+        if let Some(lost) = needs.find(|need| !need.starts_with("__") && !pins.contains_key(need)) {
+            return Err(Error::input(format!("image.lock lacks {lost}, which {name} needs"))
+                .help("delete the whole entry, from its `requested` on, to have it made again"));
         }
     }
     Ok(())

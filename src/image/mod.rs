@@ -2,7 +2,7 @@
 
 pub mod archive;
 mod assemble;
-mod base;
+pub mod base;
 mod conda;
 pub mod debian;
 mod digest;
@@ -29,4 +29,5 @@ pub use digest::{Digest, Measured};
 pub use layer::{Layer, write_tar};
 pub use oci::Image;
 pub use reference::Reference;
+pub use stamp::Stamp;
 pub use store::Store;

@@ -88,8 +88,10 @@ impl ImagePlan {
     /// Reads an entry of `base_images/`.
     pub fn read(name: &str, folder: Folder) -> Result<Self> {
         if let (Folder::Disk(context), false) = (&folder, folder.has(RECIPE_FILE)) {
-            let dockerfile = Dockerfile::read(context.join("Dockerfile"))?;
-            let build = DockerBuild { context: context.clone(), dockerfile, arguments: BTreeMap::new(), target: None };
+            let path = context.join("Dockerfile");
+            folder.fence().check(&path)?;
+            let build =
+                DockerBuild { context: context.clone(), dockerfile: Dockerfile::read(path)?, ..DockerBuild::default() };
             return Ok(Self::of_docker_build(name, folder, build));
         }
         let document = folder.document(RECIPE_FILE)?;
@@ -125,7 +127,10 @@ impl ImagePlan {
     /// One tree for each entry of the recipe's `files` that `wanted` accepts by its target.
     pub fn recipe_files(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Tree>> {
         let read = |target: &str, source: &PathBuf| match &self.folder {
-            Folder::Disk(folder) => read_copy(&folder.join(source), target),
+            Folder::Disk(folder) => {
+                self.folder.fence().check(&folder.join(source))?;
+                read_copy(&folder.join(source), target)
+            }
             built_in => {
                 let mut tree = Tree::default();
                 tree.graft(target.trim_matches('/'), built_in.tree(&source.to_string_lossy())?);
@@ -145,11 +150,13 @@ impl ImagePlan {
         let is_related =
             |target: &str| tree::normalise(target).is_some_and(|target| tree::overlap(&target, folder).is_some());
         let mut trees = self.recipe_files(is_related)?;
-        // With stages, there is no telling which copies reach the image.
-        if let Some(build) = self.docker_build.as_ref().filter(|build| build.target.is_none()) {
+        if let Some(build) = &self.docker_build {
             let (rules, may_chmod) = (build.ignore_rules()?, build.dockerfile.text.contains("chmod"));
-            let copies =
-                build.copies().into_iter().filter(|(_, target)| target.starts_with("/opt/") && is_related(target));
+            let copies = build
+                .outline()
+                .copies
+                .into_iter()
+                .filter(|(_, target)| target.starts_with("/opt/") && is_related(target));
             for (source, target) in copies.filter(|(source, _)| build.context.join(source).exists()) {
                 let inside = tree::normalise(&target).unwrap_or_default();
                 let is_sent = |(path, _): &(String, Entry)| {

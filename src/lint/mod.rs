@@ -5,18 +5,22 @@ mod conventions;
 mod dependencies;
 mod networks;
 pub mod rules;
+mod secrets;
 mod services;
 mod shipped;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 pub use conventions::Conventions;
 use rules::Rule;
 pub use rules::Severity;
+pub use secrets::secrets_in_image;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
+use crate::image::Store;
 use crate::topology::{Plan, Service};
 use crate::yaml::{Document, dotted};
 
@@ -31,7 +35,29 @@ pub struct Finding {
     pub service: Option<String>,
     pub message: String,
     pub consequence: &'static str,
-    pub fix: &'static str,
+    pub fix: String,
+}
+
+impl Finding {
+    fn new(
+        rule: &'static Rule,
+        (file, line): (String, Option<usize>),
+        path: String,
+        message: impl fmt::Display,
+    ) -> Self {
+        let Rule { id: rule, severity, consequence, fix } = *rule;
+        Self {
+            rule,
+            severity,
+            file,
+            line,
+            path,
+            service: None,
+            message: message.to_string(),
+            consequence,
+            fix: fix.into(),
+        }
+    }
 }
 
 impl fmt::Display for Finding {
@@ -43,43 +69,63 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Findings that someone has accepted: a rule everywhere, or a rule for one service.
+/// Findings that someone has accepted.
 #[derive(Clone, Debug, Default)]
-pub struct Ignored(HashSet<(&'static str, Option<String>)>);
+pub struct Ignored {
+    /// Each everywhere, or for one service.
+    rules: HashSet<(&'static str, Option<String>)>,
+    /// The files whose credentials may be shipped.
+    secrets: HashSet<PathBuf>,
+}
 
 impl Ignored {
-    /// Each entry is `RULE` or `RULE:SERVICE`.
+    /// Each entry is `RULE`, `RULE:SERVICE` or `shipped-secret:FILE`, with the file's path from the working folder.
     pub fn add(&mut self, entries: &[String]) -> Result<()> {
+        self.add_from(Path::new(""), entries)
+    }
+
+    /// A file's path may also be from the document's own folder.
+    pub fn read(entries: &[String], document: &Document, place: &[&str]) -> Result<Self> {
+        let mut ignored = Self::default();
+        let folder = Path::new(&document.file).parent().unwrap_or(Path::new(""));
+        ignored.add_from(folder, entries).map(|()| ignored).map_err(|error| document.locate(place, error))
+    }
+
+    fn add_from(&mut self, folder: &Path, entries: &[String]) -> Result<()> {
         for entry in entries {
-            let (id, service) = entry
-                .split_once(':')
-                .map_or((entry.as_str(), None), |(id, service)| (id, Some(service.trim().to_owned())));
+            let (id, subject) =
+                entry.split_once(':').map_or((entry.as_str(), None), |(id, rest)| (id, Some(rest.trim())));
             let unknown = || {
                 Error::input(format!("there is no lint rule `{id}`")).suggest(id, rules::ALL.iter().map(|rule| rule.id))
             };
-            self.0.insert((rules::ALL.iter().find(|rule| rule.id == id).ok_or_else(unknown)?.id, service));
+            let rule = *rules::ALL.iter().find(|rule| rule.id == id).ok_or_else(unknown)?;
+            match subject {
+                Some(file) if rule == rules::SHIPPED_SECRET => {
+                    self.secrets.extend(folder.join(file).canonicalize().or_else(|_| Path::new(file).canonicalize()));
+                }
+                service => _ = self.rules.insert((rule.id, service.map(str::to_owned))),
+            }
         }
         Ok(())
     }
 
-    pub fn read(entries: &[String], document: &Document, place: &[&str]) -> Result<Self> {
-        let mut ignored = Self::default();
-        ignored.add(entries).map(|()| ignored).map_err(|error| document.locate(place, error))
+    fn accepts_secrets_of(&self, real_path: &Path) -> bool {
+        self.secrets.contains(real_path)
     }
 
     fn covers(&self, rule: &Rule, service: Option<&Service>) -> bool {
         let names = service.into_iter().flat_map(|service| [service.name.as_str(), service.group()]);
-        names.map(|name| Some(name.to_owned())).chain([None]).any(|name| self.0.contains(&(rule.id, name)))
+        names.map(|name| Some(name.to_owned())).chain([None]).any(|name| self.rules.contains(&(rule.id, name)))
     }
 }
 
-/// Errors come first.
-pub fn lint(plan: &Plan) -> Result<Vec<Finding>> {
+/// Errors come first. A store spares it reading files that it has read before.
+pub fn lint(plan: &Plan, store: Option<&Store>) -> Result<Vec<Finding>> {
     let by_name = plan.services.iter().map(|service| (service.name.as_str(), service)).collect();
     let mut linter = Linter { plan, by_name, findings: Vec::new() };
     linter.check_variables();
     linter.check_host_paths();
-    linter.check_secrets()?;
+    linter.check_secrets(store)?;
     linter.check_networks();
     linter.check_dependencies();
     linter.check_services();
@@ -120,14 +166,13 @@ impl Linter<'_> {
         &mut self,
         rule: &'static Rule,
         service: Option<&Service>,
-        (file, line): (String, Option<usize>),
+        place: (String, Option<usize>),
         path: String,
         message: impl fmt::Display,
     ) {
         if !self.plan.lint_ignore.covers(rule, service) {
-            let Rule { id: rule, severity, consequence, fix } = *rule;
-            let (service, message) = (service.map(|service| service.name.clone()), message.to_string());
-            self.findings.push(Finding { rule, severity, file, line, path, service, message, consequence, fix });
+            let service = service.map(|service| service.name.clone());
+            self.findings.push(Finding { service, ..Finding::new(rule, place, path, message) });
         }
     }
 }

@@ -33,11 +33,11 @@ rules! {
         "the container gets it from your shell here, and not at all on Antithesis"
         "give it a value, or set it in .env"
     UNUSED_ENV "unused-env" Warning
-        "it reaches no container, so whatever it should switch on stays off"
+        "it is not shipped and reaches no container, so whatever it should switch on stays off"
         "forward it with `environment` or `env_file`, or remove it"
     SHIPPED_SECRET "shipped-secret" Error
-        "it would be stored in the config image, for anyone who can pull that"
-        "keep it in your environment or outside what is mounted"
+        "it would be stored in an image, for anyone who can pull that"
+        "keep it out of what is shipped"
     MISSING_MOUNT "missing-mount" Error
         "the config image lacks it, so the container gets an empty folder or does not start"
         "create it, even if it is an empty folder, or correct the path"

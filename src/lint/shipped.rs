@@ -1,24 +1,15 @@
 //! Rules on what the config image holds, and on what the compose file expects of its surroundings.
 
-use std::collections::HashSet;
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
+use std::path::Path;
 
 use super::Linter;
 use super::rules::*;
-use crate::compose::{self, HostPath, HostPathKind, as_mapping};
-use crate::error::Result;
+use crate::compose::{self, CommonHostPath, HostPath, HostPathKind, as_mapping};
 use crate::topology::ENV_FILE;
 use crate::tree::{self, Content, Entry};
 
 /// Folders that by convention hold what containers write.
 const STATE_FOLDERS: [&str; 4] = ["data", "log", "logs", "volumes"];
-/// Every host has these, so mounting from them works anywhere, though not alike.
-const COMMON_HOST_PATHS: [&str; 8] =
-    ["/tmp/", "/var/tmp/", "/dev", "/proc", "/sys", "/lib/modules", "/etc/localtime", "/etc/timezone"];
-/// Keys and env files are far smaller.
-const LARGEST_SCANNED_BYTES: u64 = 64 << 10;
 
 impl Linter<'_> {
     pub(super) fn check_variables(&mut self) {
@@ -37,7 +28,6 @@ impl Linter<'_> {
             }
         }
 
-        let mut forwarded = HashSet::new();
         for service in &self.plan.services {
             let definition = &service.definition;
             for (key, list) in [("environment", &definition["environment"]), ("build", &definition["build"]["args"])] {
@@ -45,25 +35,12 @@ impl Linter<'_> {
                     if variables.get(&name).is_none() {
                         self.at_service(SHELL_VARIABLE, service, &[key], format_args!("{name} has no value"));
                     }
-                    forwarded.insert(name);
                 }
             }
         }
-        let is_env_file = |path: &HostPath| compose::bundle_path(&path.written).as_deref() == Some(ENV_FILE);
-        if self.plan.host_paths().iter().any(is_env_file) {
-            return;
-        }
-        for assignment in &variables.assignments {
-            let name = &assignment.name;
-            if !variables.used.contains(name) && !forwarded.contains(name) && !name.starts_with("COMPOSE_") {
-                self.in_file(
-                    UNUSED_ENV,
-                    None,
-                    (env_file.clone(), Some(assignment.line)),
-                    name.clone(),
-                    format_args!("nothing uses {name}"),
-                );
-            }
+        for assignment in self.plan.unused_variables() {
+            let (name, place) = (&assignment.name, (env_file.clone(), Some(assignment.line)));
+            self.in_file(UNUSED_ENV, None, place, name.clone(), format_args!("nothing uses {name}"));
         }
     }
 
@@ -71,9 +48,8 @@ impl Linter<'_> {
         for HostPath { written, kind, place, .. } in self.plan.host_paths() {
             let is_mount = matches!(kind, HostPathKind::Mount(_));
             let (rule, problem) = match compose::bundle_path(&written) {
-                None if is_mount && COMMON_HOST_PATHS.iter().any(|start| format!("{written}/").starts_with(start)) => {
-                    (HOST_MOUNT, "is on the host")
-                }
+                None if is_mount && CommonHostPath::of(&written).is_some() => (HOST_MOUNT, "is on the host"),
+                Some(path) if self.is_link_out(&path) => (OUTSIDE_MOUNT, "is a link that leads out of the folder"),
                 _ if kind == (HostPathKind::EnvFile { is_required: false }) => continue,
                 None => (OUTSIDE_MOUNT, "is outside the bundle"),
                 Some(path) if path.is_empty() => (WHOLE_FOLDER_MOUNT, "is the whole folder"),
@@ -83,35 +59,27 @@ impl Linter<'_> {
             };
             self.at_keys(rule, &place, format_args!("{written} {problem}"));
         }
+        for (name, volume) in compose::entries(&self.plan.compose["volumes"]) {
+            let Some(folder) = compose::bound_folder(volume).filter(|folder| compose::bundle_path(folder).is_none())
+            else {
+                continue;
+            };
+            let rule = if CommonHostPath::of(&folder).is_some() { HOST_MOUNT } else { OUTSIDE_MOUNT };
+            self.at_keys(rule, &["volumes", name, "driver_opts"], format_args!("{name} is the host's {folder}"));
+        }
+    }
+
+    /// Whatever else is there has been shipped.
+    fn is_link_out(&self, path: &str) -> bool {
+        let (files, on_disk) = (&self.plan.files, self.beside_source(path));
+        let was_skipped = files.get(path).is_none() && Path::new(&on_disk).exists();
+        !path.is_empty() && !crate::bundle::OWN_FILES.contains(&path) && (was_skipped || files.link_on(path).is_some())
     }
 
     fn holds_state(&self, path: &str, kind: &HostPathKind) -> bool {
         matches!(kind, HostPathKind::Mount(mount) if !mount.read_only)
             && path.split('/').next().is_some_and(|top| STATE_FOLDERS.contains(&top))
             && self.plan.files.below(path).any(|(_, entry)| !matches!(entry, Entry::Folder(_)))
-    }
-
-    pub(super) fn check_secrets(&mut self) -> Result<()> {
-        static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-            let assignment =
-                r#"(?m)^[ \t-]*(export )?["']?ANTITHESIS_(API_KEY|PASSWORD)["']?[ \t]*[=:][ \t]*["']?[^\s"'$]"#;
-            Regex::new(&format!(r#"{assignment}|"type":\s*"service_account""#)).expect("the pattern is valid")
-        });
-        let is_secret = |text: &str| {
-            (text.contains("ANTITHESIS_") || text.contains("service_account")) && CREDENTIAL.is_match(text)
-        };
-        let mut found =
-            Vec::from_iter(is_secret(&self.plan.source.text).then(|| (self.plan.source.file.clone(), String::new())));
-        for (path, entry) in self.plan.files.iter().filter(|(_, entry)| entry.size() <= LARGEST_SCANNED_BYTES) {
-            let Entry::File { content, .. } = entry else { continue };
-            if is_secret(&String::from_utf8_lossy(&content.head(LARGEST_SCANNED_BYTES)?)) {
-                found.push((self.origin(content).unwrap_or_else(|| self.beside_source(path)), path.to_owned()));
-            }
-        }
-        for (file, path) in found {
-            self.in_file(SHIPPED_SECRET, None, (file, None), path, "it holds an Antithesis or registry credential");
-        }
-        Ok(())
     }
 
     /// The file that `content` will be read from.

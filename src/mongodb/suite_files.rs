@@ -33,8 +33,9 @@ pub struct Sources<'a> {
     pub binaries: Option<&'a Path>,
 }
 
-/// Ships each file with the cluster, and points its option at the copy.
-pub fn gather(cluster: &mut Cluster, sources: &Sources) -> Result<()> {
+/// Ships each file with the cluster, and points its option at the copy. Returns each copy's name and its file.
+pub fn gather(cluster: &mut Cluster, sources: &Sources) -> Result<Vec<(String, PathBuf)>> {
+    let mut origins = Vec::new();
     let mut shipped: HashMap<String, String> = HashMap::new();
     for options in cluster.servers.iter_mut().map(|server| &mut server.flags.options) {
         let locate = |error| sources.suite.locate(&["executor", "fixture"], error);
@@ -46,7 +47,7 @@ pub fn gather(cluster: &mut Cluster, sources: &Sources) -> Result<()> {
         for (option, value) in options.iter_mut().filter(|(option, _)| FILE_OPTIONS.contains(&option.as_str())) {
             let written = scalar_text(value).unwrap_or_default();
             if !shipped.contains_key(&written) {
-                let content = sources.read(option, &written).map_err(|error| locate(error.within(option)))?;
+                let (content, origin) = sources.read(option, &written).map_err(|error| locate(error.within(option)))?;
                 if option == KEY_FILE {
                     cluster.key = Some(content.split_whitespace().collect());
                 }
@@ -56,16 +57,17 @@ pub fn gather(cluster: &mut Cluster, sources: &Sources) -> Result<()> {
                     tree::split(&written).1.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
                 );
                 cluster.key_files.insert(&name, Entry::text(content));
+                origins.extend(origin.map(|path| (name.clone(), path)));
                 shipped.insert(written.clone(), name);
             }
             *value = format!("{PRIVATE_FOLDER}/{}", shipped[&written]).into();
         }
     }
-    Ok(())
+    Ok(origins)
 }
 
 impl Sources<'_> {
-    fn read(&self, option: &str, written: &str) -> Result<String> {
+    fn read(&self, option: &str, written: &str) -> Result<(String, Option<PathBuf>)> {
         let (roots, rest): (Vec<PathBuf>, _) = match written.strip_prefix(CERTIFICATE_FOLDER) {
             Some(rest) => (
                 self.binaries.iter().flat_map(|folder| ["x509", "bin/x509"].map(|name| folder.join(name))).collect(),
@@ -76,12 +78,28 @@ impl Sources<'_> {
         let inside =
             tree::normalise(rest).ok_or_else(|| Error::input(format!("{written} leads out of the checkout")))?;
         if let Some(path) = roots.iter().map(|root| root.join(&inside)).find(|path| path.is_file()) {
-            return files::read_text(&path);
+            return Ok((files::read_text(&path)?, path.canonicalize().ok()));
         }
         // A suite repeats its key, for the shell to log in with.
         let stated = (option == KEY_FILE).then(|| key_data(&self.suite.value, written)).flatten();
         let flag = if rest == written { "--mongo-repo" } else { "x509/ in --mongo-bin" };
-        stated.ok_or_else(|| Error::input(format!("cannot find {written}")).help(format!("it comes from {flag}")))
+        stated
+            .map(|key| (key, None))
+            .ok_or_else(|| Error::input(format!("cannot find {written}")).help(format!("it comes from {flag}")))
+    }
+}
+
+/// The checkout's files that the suite names anywhere, as in the shell's options: each as named, and where it is.
+pub fn named_in(suite: &Value, checkout: &Path) -> Vec<(String, PathBuf)> {
+    match suite {
+        Value::Object(keys) => keys.values().flat_map(|value| named_in(value, checkout)).collect(),
+        Value::Array(items) => items.iter().flat_map(|item| named_in(item, checkout)).collect(),
+        Value::String(text) => {
+            let inside = tree::normalise(&text.replace(CERTIFICATE_FOLDER, "x509")).unwrap_or_default();
+            let path = checkout.join(&inside).canonicalize().ok().filter(|path| path.is_file());
+            Vec::from_iter(path.map(|path| (inside, path)))
+        }
+        _ => Vec::new(),
     }
 }
 

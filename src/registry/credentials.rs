@@ -36,13 +36,14 @@ impl Credentials {
         Ok(Self::Password { user: "_json_key".into(), password: key.trim().into() })
     }
 
+    /// The name under which Docker keeps the credentials of `host`.
+    pub fn docker_key(host: &str) -> String {
+        if host == crate::image::reference::DOCKER_HUB { "https://index.docker.io/v1/" } else { host }.to_owned()
+    }
+
     /// What `docker login` stored for `host`, in Docker's configuration or a credential helper.
     pub async fn from_docker(host: &str) -> Result<Option<Self>> {
-        let server = if host == crate::image::reference::DOCKER_HUB {
-            "https://index.docker.io/v1/".to_owned()
-        } else {
-            host.to_owned()
-        };
+        let server = Self::docker_key(host);
         let (sender, answer) = tokio::sync::oneshot::channel();
         // A thread of its own, which can be abandoned if a helper waits forever.
         std::thread::spawn(move || sender.send(docker_credential::get_credential(&server)));

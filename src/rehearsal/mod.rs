@@ -4,8 +4,10 @@ mod checked;
 pub mod composer;
 mod evidence;
 mod faults;
+mod health;
 mod histories;
 pub mod in_place;
+mod interruption;
 mod isolation;
 pub mod journal;
 pub mod leftovers;
@@ -17,22 +19,12 @@ pub mod schedule;
 mod sdk;
 pub mod smoke;
 mod stage;
+mod start_order;
 mod startup;
 mod traces;
 
+pub use faults::obstacles_on_host;
+use interruption::interruption;
 pub use record::{REPORT_FILE, RESULTS_FILE};
 pub use rehearse::{Rehearsal, Script};
 pub use stage::Limits;
-
-/// Ends when the user presses Ctrl-C or the process is asked to stop. Listening starts at once.
-fn interruption() -> impl Future<Output = ()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let listen = |kind| signal(kind).expect("these signals can be caught");
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt()), listen(SignalKind::terminate()));
-    async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}

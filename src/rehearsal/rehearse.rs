@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::faults::Helper;
+use super::faults::{Helper, obstacles_to};
 use super::isolation::Instruments;
 use super::journal::{BuiltIn, Journal, Results, Timeline};
 use super::sandbox::Sandbox;
@@ -30,6 +30,15 @@ pub enum Script<'a> {
     Given(&'a Schedule, Option<&'a Document>),
 }
 
+impl Script<'_> {
+    fn kinds(&self) -> Vec<Kind> {
+        match self {
+            Self::Generated { wishes, .. } => wishes.kinds.clone(),
+            Self::Given(schedule, _) => schedule.faults().map(|fault| fault.fault).collect(),
+        }
+    }
+}
+
 pub struct Rehearsal<'a> {
     build: &'a Build,
     workspace: &'a Workspace,
@@ -49,6 +58,7 @@ struct Run<'a> {
 
 impl<'a> Rehearsal<'a> {
     pub async fn new(build: &'a Build, engine: Engine, limits: Limits, workspace: &'a Workspace) -> Result<Self> {
+        Sandbox::check(build, &engine, workspace)?;
         let helper_image = Helper::provide_image(&engine, workspace).await?;
         let (interrupt, signal) = (CancellationToken::new(), super::interruption());
         let token = interrupt.clone();
@@ -84,6 +94,7 @@ impl<'a> Rehearsal<'a> {
     /// The record is saved whatever happens. With `allow_unreached`, or when the run was cut
     /// short, an assertion does not fail for never being reached.
     pub async fn run(&self, script: Script<'_>, allow_unreached: bool) -> Result<Results> {
+        self.check_host(&script.kinds()).await?;
         let plan = &self.build.plan;
         let (folder, journal) =
             (record::create_folder(self.workspace.catalog.root(), &plan.name)?, RefCell::new(Journal::default()));
@@ -147,12 +158,18 @@ impl<'a> Rehearsal<'a> {
         }
     }
 
+    async fn check_host(&self, kinds: &[Kind]) -> Result<()> {
+        let obstacles = obstacles_to(kinds, &self.engine, &self.helper_image, self.workspace).await?;
+        let Some(first) = obstacles.first() else { return Ok(()) };
+        let refused: Vec<String> =
+            first.kinds.iter().filter(|kind| kinds.contains(kind)).map(Kind::to_string).collect();
+        Err(Error::unsupported(format!("this host cannot inject {}: {}", refused.join(" or "), first.reason))
+            .help("choose others with --faults; `topo doctor` names all that it cannot inject"))
+    }
+
     /// Returns whether the topology started.
     async fn timeline(&self, run: &mut Run<'_>, index: usize) -> Result<bool> {
-        let has_clock_faults = match &run.script {
-            Script::Generated { wishes, .. } => wishes.kinds.contains(&Kind::Clock),
-            Script::Given(schedule, _) => schedule.faults().any(|fault| fault.fault == Kind::Clock),
-        };
+        let has_clock_faults = run.script.kinds().contains(&Kind::Clock);
         let points = run.schedule.as_ref().is_some_and(Schedule::uses_points);
         let instruments = Instruments::Collector { clocks: has_clock_faults, points };
         let logs = evidence::log_folder(run.folder, index);
@@ -180,7 +197,7 @@ impl<'a> Rehearsal<'a> {
         let helper = Helper::new(self.engine.clone(), self.helper_image.clone(), &sandbox.project.name);
         let start = async {
             sandbox.create(progress).await?;
-            let collector = stage::start_collector(&helper, plan).await?;
+            let collector = stage::start_collector(&helper, plan, run.script.kinds().contains(&Kind::Clock)).await?;
             Ok::<_, Error>((collector, sandbox.start(self.limits.setup, progress).await?))
         };
         let started = self.interrupt.run_until_cancelled(start).await.filter(|_| !self.was_interrupted());

@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use ipnet::Ipv4Net;
 use tokio::time::{Instant, sleep};
 
-use super::isolation::{self, HISTORY_FOLDER, Instruments, Isolated, SHARED_FOLDER};
+use super::isolation::{self, HISTORY_FOLDER, Instruments, Isolated, SHARED_FOLDER, Surroundings};
 use super::journal::CommandRun;
 use super::leftovers::Claim;
 use super::startup::{self, NotReady, Project};
@@ -47,13 +47,17 @@ impl Sandbox {
         instruments: Instruments,
         workspace: &Workspace,
     ) -> Result<Self> {
-        Project::provide_images(&engine, build, workspace).await?;
         let short_name: String = build.plan.name.chars().take(24).collect();
         let name = format!("topo-{short_name}{:08x}", fastrand::u32(..));
+        let isolated = Self::isolate(build, &name, instruments, &engine, workspace)?;
+        if !isolated.stand_ins.is_empty() {
+            let replaced = Vec::from_iter(isolated.stand_ins.iter().cloned()).join(", ");
+            workspace.progress.note(&format!("This run has empty volumes of its own in place of {replaced}"));
+        }
+        Project::provide_images(&engine, build, workspace).await?;
         let project =
             Project::new(engine, name, folder.join(WORK_FOLDER).join("docker-compose.yml"), &build.plan).await?;
         let claim = Claim::new(&project.name, &workspace.store)?;
-        let isolated = isolation::isolate(build, &project.name, instruments);
         Ok(Self {
             project,
             folder: folder.into(),
@@ -63,6 +67,22 @@ impl Sandbox {
             subnet: build.plan.subnet,
             claim,
         })
+    }
+
+    /// Refuses, before anything is made for a run, a build that would reach outside its sandbox.
+    pub fn check(build: &Build, engine: &Engine, workspace: &Workspace) -> Result<()> {
+        Self::isolate(build, "", Instruments::None, engine, workspace).map(drop)
+    }
+
+    fn isolate(
+        build: &Build,
+        run: &str,
+        instruments: Instruments,
+        engine: &Engine,
+        workspace: &Workspace,
+    ) -> Result<Isolated> {
+        let (product, allowed) = (engine.identity.product, &workspace.settings.allow_host);
+        isolation::isolate(build, &Surroundings { run, instruments, product, allowed })
     }
 
     /// Starts everything, and waits for health and then for `setup_complete`.
@@ -90,7 +110,8 @@ impl Sandbox {
     /// The first container that should be running and is not.
     pub async fn stopped_service(&self) -> Result<Option<NotReady>> {
         for container in self.project.containers().await? {
-            if let state @ (None | Some(State::Exited { .. })) = self.project.state(&container).await? {
+            let state = self.project.engine.state(&container).await?;
+            if matches!(state, None | Some(State::Exited { .. })) && !self.project.has_finished(&container, &state) {
                 return Ok(Some(NotReady {
                     reason: startup::failure(&container, state),
                     services: vec![container.service],

@@ -53,6 +53,7 @@ pub struct CommandResult {
 }
 
 pub async fn smoke(build: &Build, engine: Engine, limits: &Limits, workspace: &Workspace) -> Result<Smoke> {
+    Sandbox::check(build, &engine, workspace)?;
     let folder = record::create_folder(workspace.catalog.root(), &build.plan.name)?;
     let sandbox = Sandbox::new(build, engine, (&folder, &folder.join("logs")), Instruments::None, workspace).await?;
     let mut smoke = Smoke {

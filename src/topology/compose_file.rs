@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::addresses::DEFAULT_SUBNET;
 use super::compose_images::plan_images;
+use super::env_file::{ENV_FILE, ship_used_variables};
 use super::plan::{Plan, Service};
 use super::services::{MAX_SERVICES, check_name};
 use super::source::{Opened, PlanOptions};
@@ -19,10 +20,8 @@ use crate::compose::variables::Variables;
 use crate::compose::{self, as_mapping, entries, is_true, items, text};
 use crate::error::{Error, Result};
 use crate::mongodb;
-use crate::tree::{Entry, Tree};
 use crate::yaml::{Document, or_default};
 
-pub const ENV_FILE: &str = ".env";
 /// topo's own settings in a compose file.
 pub const EXTENSION_KEY: &str = "x-topo";
 const FAULTS_LABEL: &str = "topo.faults";
@@ -63,7 +62,6 @@ pub fn plan_compose(opened: Opened, options: &PlanOptions, catalog: &Catalog) ->
     let subnet = entries(&resolved["networks"]).flat_map(|(_, network)| compose::subnets(network)).next();
     let mut plan = Plan {
         subnet,
-        files: Tree::from_iter(env_text.map(|text| (ENV_FILE, Entry::text(text)))),
         compose: resolved,
         variables: Some(variables),
         probes: extension.probes.unwrap_or_default(),
@@ -75,6 +73,7 @@ pub fn plan_compose(opened: Opened, options: &PlanOptions, catalog: &Catalog) ->
         crate::lint::Ignored::read(&extension.lint_ignore, &plan.source, &[EXTENSION_KEY, "lint_ignore"])?;
     shipping::ship_host_paths(&mut plan, path)?;
     shipping::ship_extra_files(&mut plan, &extension.files, &[EXTENSION_KEY, "files"], path, options)?;
+    ship_used_variables(&mut plan);
     test_templates::add_templates(
         &mut plan,
         &extension.test_composer,

@@ -1,6 +1,5 @@
 //! Which of a compose file's images topo builds: those with `build:`, and those in `base_images/`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -9,10 +8,11 @@ use serde_json::Value;
 use super::plan::Plan;
 use super::source::image_name;
 use crate::catalog::{Catalog, Folder, Shelf};
-use crate::compose::{as_mapping, text};
-use crate::error::Result;
+use crate::compose::variables::Variables;
+use crate::compose::{as_mapping, items, text};
+use crate::error::{Context, Error, Result};
 use crate::image::Reference;
-use crate::image::dockerfile::{DockerBuild, Dockerfile};
+use crate::image::dockerfile::{BuildSecret, DockerBuild, Dockerfile};
 use crate::image::recipe::ImagePlan;
 
 /// Also names the image of each service that has only `build:`, as Compose would.
@@ -24,7 +24,9 @@ pub fn plan_images(plan: &mut Plan, folder: &Path, catalog: &Catalog) -> Result<
             service.image = image_name(&format!("{project}-{}", service.name));
         }
         let Ok(reference) = service.image.parse::<Reference>() else { continue };
-        let Some(build) = docker_build(&service.definition["build"], folder, plan.variables.as_ref())? else {
+        let read = docker_build(&service.definition["build"], folder, &plan.compose, plan.variables.as_ref());
+        let Some(build) = read.map_err(|error| plan.source.locate(&["services", &service.name, "build"], error))?
+        else {
             continue;
         };
         match images.get(&service.image) {
@@ -60,14 +62,17 @@ pub fn plan_images(plan: &mut Plan, folder: &Path, catalog: &Catalog) -> Result<
 fn docker_build(
     build: &Value,
     folder: &Path,
-    variables: Option<&crate::compose::variables::Variables>,
+    compose: &Value,
+    variables: Option<&Variables>,
 ) -> Result<Option<DockerBuild>> {
-    let context = text(build).or(text(&build["context"])).unwrap_or(".".into());
-    let Ok(context) = folder.join(context).canonicalize() else { return Ok(None) };
+    let fence = Folder::Disk(folder.to_owned()).fence();
+    let context = folder.join(text(build).or(text(&build["context"])).unwrap_or(".".into()));
+    fence.check(&context)?;
+    let Ok(context) = context.canonicalize() else { return Ok(None) };
     let dockerfile = match text(&build["dockerfile_inline"]) {
         Some(text) => Dockerfile { path: None, text },
         None => match context.join(text(&build["dockerfile"]).unwrap_or("Dockerfile".into())) {
-            path if path.is_file() => Dockerfile::read(path)?,
+            path if path.is_file() => fence.check(&path).and_then(|()| Dockerfile::read(path))?,
             _ => return Ok(None),
         },
     };
@@ -75,6 +80,56 @@ fn docker_build(
         let value = text(&value).or_else(|| Some(variables?.get(&name)?.to_owned()))?;
         Some((name, value))
     };
-    let arguments: BTreeMap<_, _> = as_mapping(&build["args"]).into_iter().filter_map(argument).collect();
-    Ok(Some(DockerBuild { context, dockerfile, arguments, target: text(&build["target"]) }))
+    let other_context = |(name, value): (String, Value)| {
+        let written = text(&value).unwrap_or_default();
+        if written.contains("://") {
+            return Ok((name, written));
+        }
+        let path = folder.join(&written);
+        fence.check(&path)?;
+        let path = path.canonicalize().or_input(format_args!("cannot read the context {written}"))?;
+        Ok((name, path.to_string_lossy().into_owned()))
+    };
+    let ssh = as_mapping(&build["ssh"]).into_iter().map(|(id, key)| match text(&key) {
+        Some(key) => format!("{id}={}", folder.join(key).display()),
+        None => id,
+    });
+    Ok(Some(DockerBuild {
+        context,
+        dockerfile,
+        arguments: as_mapping(&build["args"]).into_iter().filter_map(argument).collect(),
+        target: text(&build["target"]),
+        platform: None,
+        other_contexts: as_mapping(&build["additional_contexts"])
+            .into_iter()
+            .map(other_context)
+            .collect::<Result<_>>()?,
+        secrets: items(&build["secrets"])
+            .iter()
+            .map(|entry| secret(entry, folder, compose, variables))
+            .collect::<Result<_>>()?,
+        ssh: ssh.collect(),
+    }))
+}
+
+/// An entry of `build.secrets`, with the id by which the Dockerfile asks for it.
+fn secret(
+    entry: &Value,
+    folder: &Path,
+    compose: &Value,
+    variables: Option<&Variables>,
+) -> Result<(String, BuildSecret)> {
+    let name = text(entry).or(text(&entry["source"])).unwrap_or_default();
+    let declared = &compose["secrets"][&name];
+    let secret = match (text(&declared["file"]), text(&declared["environment"])) {
+        (Some(file), _) => BuildSecret::File(folder.join(file)),
+        (None, Some(variable)) => {
+            let value = variables.and_then(|variables| variables.get(&variable)).map(Into::into);
+            BuildSecret::Variable(variable, value)
+        }
+        (None, None) => {
+            return Err(Error::input(format!("no top-level secret `{name}` has a `file` or an `environment`")));
+        }
+    };
+    Ok((text(&entry["target"]).unwrap_or(name), secret))
 }

@@ -41,7 +41,7 @@ pub struct TopologyFile {
     /// Further files for the config image: the path there, then the path beside this file.
     #[serde(deserialize_with = "or_default")]
     pub files: IndexMap<String, PathBuf>,
-    /// Lint findings to accept, each as RULE or RULE:SERVICE.
+    /// Lint findings to accept, each as RULE, RULE:SERVICE or shipped-secret:FILE.
     #[serde(deserialize_with = "or_default")]
     pub lint_ignore: Vec<String>,
 }

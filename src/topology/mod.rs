@@ -4,6 +4,7 @@ mod addresses;
 mod compose_file;
 mod compose_images;
 mod definition;
+mod env_file;
 pub mod faults;
 pub mod file;
 mod overrides;
@@ -17,8 +18,9 @@ mod source;
 mod suite;
 mod test_templates;
 
-pub use compose_file::{ENV_FILE, EXTENSION_KEY, relocated_text};
+pub use compose_file::{EXTENSION_KEY, relocated_text};
 pub use definition::NETWORK;
+pub use env_file::ENV_FILE;
 pub use plan::{Init, MODEL_FILE, Plan, Service, TEST_FOLDER, WORKLOAD};
 pub use probes::Probes;
 pub use services::MAX_SERVICES;

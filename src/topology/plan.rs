@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
@@ -58,6 +59,9 @@ pub struct Plan {
     /// Every recipe that a service could have named.
     #[serde(skip)]
     pub recipe_names: Vec<String>,
+    /// The files that a resmoke suite names, by where each is shipped.
+    #[serde(skip)]
+    pub test_keys: BTreeMap<String, PathBuf>,
     /// What goes into the bundle as it is.
     #[serde(skip)]
     pub files: Tree,
@@ -134,6 +138,7 @@ impl Plan {
             faults: FaultProfile::default(),
             points: Points::new(),
             model: None,
+            test_keys: BTreeMap::new(),
             recipe_names: Vec::new(),
             images,
             files,
@@ -153,10 +158,17 @@ impl Plan {
         self.images.iter().any(|image| image.reference == reference)
     }
 
+    /// Whether any service mounts this top-level config or secret. `kind` is `configs` or `secrets`.
+    pub fn mounts(&self, kind: &str, name: &str) -> bool {
+        let mut mounted = self.services.iter().flat_map(|service| compose::items(&service.definition[kind]));
+        mounted.any(|entry| entry == name || entry["source"] == name)
+    }
+
+    /// Without the files of secrets that no container gets, such as those that only a build needs.
     pub fn host_paths(&self) -> Vec<HostPath> {
-        compose::host_paths(
-            self.services.iter().map(|service| (service.name.as_str(), &service.definition)),
-            &self.compose,
-        )
+        let services = self.services.iter().map(|service| (service.name.as_str(), &service.definition));
+        let mut paths = compose::host_paths(services, &self.compose);
+        paths.retain(|path| path.place[0] != "secrets" || self.mounts("secrets", &path.place[1]));
+        paths
     }
 }

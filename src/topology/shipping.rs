@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use super::plan::Plan;
 use super::source::PlanOptions;
 use crate::bundle::OWN_FILES;
+use crate::catalog::Folder;
 use crate::compose::{self, HostPathKind};
 use crate::error::{Error, Result};
 use crate::files;
@@ -19,6 +20,7 @@ const PLACEHOLDERS: [&str; 3] = [".gitkeep", ".gitignore", ".keep"];
 
 /// A path that is missing or leads outside is skipped here, and reported by the lint.
 pub fn ship_host_paths(plan: &mut Plan, folder: &Path) -> Result<()> {
+    let fence = Folder::Disk(folder.to_owned()).fence();
     let mut wanted = plan.host_paths();
     // A folder goes before what is inside it, so that it is never taken for already shipped.
     wanted.sort_by_cached_key(|host_path| compose::bundle_path(&host_path.written));
@@ -26,7 +28,15 @@ pub fn ship_host_paths(plan: &mut Plan, folder: &Path) -> Result<()> {
     for host_path in wanted {
         let Some(path) = compose::bundle_path(&host_path.written) else { continue };
         let source = folder.join(&path);
-        if plan.files.get(&path).is_some() || shipped.get(&path).is_some() || !source.exists() {
+        if plan.files.get(&path).is_some() || !source.exists() || fence.check(&source).is_err() {
+            continue;
+        }
+        // The engine follows a link on the way to a mount on its host, so the bundle gets what the link leads to.
+        while let Some(link) = shipped.link_on(&path).filter(|link| fence.check(&folder.join(link)).is_ok()) {
+            shipped.remove(link);
+            shipped.graft("", read_without_litter(&folder.join(link), link)?);
+        }
+        if shipped.get(&path).is_some() || shipped.link_on(&path).is_some() {
             continue;
         }
         let read = match host_path.kind {
@@ -52,9 +62,12 @@ pub fn ship_extra_files(
     folder: &Path,
     options: &PlanOptions,
 ) -> Result<()> {
+    let fence = Folder::Disk(folder.to_owned()).fence();
     for (target, source) in written {
         let place = [place, &[target]].concat();
-        add_file(&mut plan.files, target, &folder.join(source)).map_err(|error| plan.source.locate(&place, error))?;
+        let source = folder.join(source);
+        let added = fence.check(&source).and_then(|()| add_file(&mut plan.files, target, &source));
+        added.map_err(|error| plan.source.locate(&place, error))?;
     }
     for pair in &options.add_file {
         let (target, source) = pair.split_once('=').ok_or_else(|| Error::input("--add-file takes TARGET=SOURCE"))?;

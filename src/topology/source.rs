@@ -74,7 +74,7 @@ pub struct PlanOptions {
     /// Put a file or folder in the config image at this path; may be repeated
     #[arg(long, value_name = "TARGET=SOURCE")]
     pub add_file: Vec<String>,
-    /// Accept a lint rule's findings, everywhere or for one service; may be repeated
+    /// Accept a lint rule's findings, everywhere or for one service, or one file's with shipped-secret:FILE; may be repeated
     #[arg(long, value_name = "RULE[:SERVICE]", value_delimiter = ',')]
     pub lint_ignore: Vec<String>,
 }

@@ -11,7 +11,8 @@ use crate::error::{Error, Result};
 use crate::image::recipe::ImagePlan;
 use crate::mongodb::checkout::{self, Checkout, IN_IMAGE, SUITE_FOLDER};
 use crate::mongodb::suite::{self, Arguments};
-use crate::mongodb::{self, Version, suite_files};
+use crate::mongodb::suite_files::{self, SHIPPED_FOLDER};
+use crate::mongodb::{self, Version};
 use crate::tree::{Entry, Tree};
 use crate::yaml::{self, Document};
 
@@ -37,7 +38,7 @@ pub fn plan_suite(name: String, argument: &str, options: &PlanOptions, catalog: 
         checkout: options.mongo_repo.as_deref(),
         binaries: options.mongo_bin.as_deref(),
     };
-    suite_files::gather(&mut cluster, &sources)?;
+    let keys = suite_files::gather(&mut cluster, &sources)?;
 
     let external_name = format!("antithesis_{name}");
     let external = Entry::text(yaml::emit(&suite::external_form(&document.value)));
@@ -58,6 +59,11 @@ pub fn plan_suite(name: String, argument: &str, options: &PlanOptions, catalog: 
     };
     let opened = Opened { name, folder: Folder::Nowhere, document };
     let mut plan = plan_services(opened, file, Some(cluster), own_images, options, catalog)?;
+    plan.test_keys = keys.into_iter().map(|(name, path)| (format!("scripts/{SHIPPED_FOLDER}/{name}"), path)).collect();
+    if let Some(checkout) = &checkout {
+        let named = suite_files::named_in(&plan.source.value, &checkout.root);
+        plan.test_keys.extend(named.into_iter().map(|(inside, path)| (format!("{IN_IMAGE}/{inside}"), path)));
+    }
     plan.files.insert(format!("scripts/{external_name}.yml"), external);
     plan.files.insert("scripts/run_resmoke.sh", Entry::script(suite::run_script(&external_name, &arguments)));
     Ok(plan)

@@ -15,6 +15,9 @@ services:
   workload:
     image: tigerbeetle-client
     command: [python3, /scripts/ledger.py, setup]
+    compose:
+      # The client uses io_uring too.
+      security_opt: ["seccomp:unconfined"]
 test_composer: [transfer, idempotence, indefinite]
 
 probes:

@@ -15,6 +15,7 @@ MODULES = {
     "disk": "disk",
     "kill_commands": "processes",
     "check_clock": "processes",
+    "idle": "processes",
 }
 
 if __name__ == "__main__":

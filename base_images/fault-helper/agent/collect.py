@@ -4,10 +4,12 @@ The SDKs truncate their output file when a process starts. So each such path is 
 holds back whoever opens it until we have set that file aside for them and put a new one in place.
 """
 
+import contextlib
 import fcntl
 import itertools
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -50,7 +52,9 @@ def lease(name: str) -> int:
 
 
 def hand_out_files(names: dict[int, str]) -> None:
-    os.nice(-20)
+    # A rootless engine does not allow this, and then the race for a file is only closer.
+    with contextlib.suppress(PermissionError):
+        os.nice(-20)
     for number in itertools.count():
         # For a lease, the field that Python calls si_status holds the descriptor.
         descriptor = signal.sigwaitinfo([signal.SIGRTMIN]).si_status
@@ -98,8 +102,9 @@ def prepare(job: Job) -> dict[int, str]:
     for name, script in {"stop_faults": STOP_FAULTS, "hook": HOOK}.items():
         (ROOT / "tools" / name).write_text(script)
         (ROOT / "tools" / name).chmod(0o755)
-    source, library = Path(__file__).with_name("clock.c"), ROOT / "tools/topo_clock.so"
-    subprocess.run(["tcc", "-shared", "-nostdlib", "-o", library, source], check=True)
+    if job["clocks"]:
+        source, library = Path(__file__).with_name("clock.c"), ROOT / "tools/topo_clock.so"
+        subprocess.run(["tcc", "-shared", "-nostdlib", "-o", library, source], check=True)
     names = {}
     for name in job["origins"]:
         (ROOT / "sdk" / name).mkdir(exist_ok=True)
@@ -111,6 +116,9 @@ def prepare(job: Job) -> dict[int, str]:
 
 def collect(job: Job) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGTERM, signal.SIGIO])
+    # Docker 29 starts a container with room for only 1,024 open files.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     prepared, announce = os.pipe()
     # A process of its own, so that nothing delays it: two openers that beat it share a file.
     if os.fork() == 0:
@@ -123,6 +131,8 @@ def collect(job: Job) -> None:
     print("ready", flush=True)
     files: dict[Path, BinaryIO] = {}
     while signal.SIGTERM not in signal.sigpending():
+        if os.waitpid(-1, os.WNOHANG)[0]:
+            sys.exit("the process that hands out SDK files has died")
         report_new_lines(files)
         time.sleep(POLL_SECONDS)
     report_new_lines(files)

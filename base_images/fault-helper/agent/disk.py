@@ -4,10 +4,11 @@ import glob
 import os
 import random
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from refusal import refuse
 
 Job = dict[str, Any]
 
@@ -104,13 +105,13 @@ def disk(job: Job) -> None:
     paths, kind = chosen_paths(job), job["fault"]
     if not paths:
         wanted, own = job.get("path", "data"), ", ".join(job["folders"]) or "it has none"
-        sys.exit(f"there is no {wanted} in this run's own volumes ({own})")
+        refuse(f"there is no {wanted} in this run's own volumes ({own})")
     is_whole = not {"from", "to", "chunk"} & job.keys()
     if kind == "wipe" or kind == "snapshot" or (kind == "restore" and is_whole):
         for path in paths:
             saved = snapshot_of(job, path)
             if kind == "restore" and not saved.exists():
-                sys.exit(f"there is no snapshot of {path}")
+                refuse(f"there is no snapshot of {path}")
             source, target = (path, saved) if kind == "snapshot" else (saved, path)
             target.parent.mkdir(parents=True, exist_ok=True)
             if target.exists():
@@ -124,5 +125,5 @@ def disk(job: Job) -> None:
     touched = [sum(1 for _ in damage(job, path, chance)) for path in files_in(paths)]
     # A zone at the end of a file is empty until the file has grown.
     if not any(touched) and "zone" not in job:
-        sys.exit("no file has any bytes there to change")
+        refuse("no file has any bytes there to change")
     print(f"{sum(touched)} places in {sum(map(bool, touched))} files")

@@ -7,10 +7,11 @@ import signal
 import socket
 import struct
 import subprocess
-import sys
 import time
 from collections import deque
 from typing import Any
+
+from refusal import refuse
 
 Job = dict[str, Any]
 
@@ -27,7 +28,7 @@ LONGEST_BACKLOG_SECONDS = 1.0
 def run(*command: str) -> None:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"this kernel refuses `{' '.join(command)}`: {done.stderr}")
+        refuse(f"this kernel refuses `{' '.join(command)}`: {done.stderr}")
 
 
 def drop(job: Job) -> None:
@@ -47,7 +48,10 @@ class PacketQueue:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
+        try:
+            self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
+        except OSError as error:
+            refuse(f"this kernel has no netfilter sockets: {error.strerror}")
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
         bind, only_headers, longest = (
             struct.pack("!BxH", 1, 0),
@@ -58,7 +62,7 @@ class PacketQueue:
             self.send(CONFIGURE, kind, value, ACKNOWLEDGE)
             (error,) = struct.unpack_from("i", self.socket.recv(4096), 16)
             if error:
-                sys.exit(f"this kernel has no packet queue: {os.strerror(-error)}")
+                refuse(f"this kernel has no packet queue: {os.strerror(-error)}")
 
     def send(self, message: int, attribute: int, value: bytes, flags: int = 0) -> None:
         body = struct.pack("!BBH", 0, 0, self.number) + struct.pack("HH", 4 + len(value), attribute)

@@ -4,12 +4,15 @@ import contextlib
 import mmap
 import os
 import signal
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from refusal import refuse
+
 Job = dict[str, Any]
+
+INIT_PROGRAMS = ("catatonit", "docker-init", "podman-init")
 
 
 def read(process: int, name: str) -> bytes:
@@ -62,8 +65,14 @@ def check_clock(_: Job) -> None:
     for process in processes():
         name, maps = read(process, "comm").decode().strip(), read(process, "maps")
         # Healthchecks and test commands do not descend from process 1.
-        if name == "docker-init" or not maps or 1 not in lineage(process):
+        if name in INIT_PROGRAMS or not maps or 1 not in lineage(process):
             continue
         with contextlib.suppress(FileNotFoundError):
             if b"topo_clock.so" not in maps or is_go(process):
-                sys.exit(f"{name} keeps its own clock: it does not ask glibc 2.34 or later for it")
+                refuse(f"{name} keeps its own clock: it does not ask glibc 2.34 or later for it")
+
+
+def idle(_: Job) -> None:
+    """Something to try faults on."""
+    print("ready", flush=True)
+    signal.pause()

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::terminal::{Terminal, plural};
 use super::test::LimitArgs;
+use super::topology_args::SandboxArgs;
 use super::{Outcome, outcome_of, report};
 use crate::build::{RunChanges, Wanted};
 use crate::catalog::{Folder, Shelf};
@@ -40,6 +41,8 @@ pub struct Args {
     max_runs: usize,
     #[command(flatten)]
     limits: LimitArgs,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
 }
 
 /// What failed when the schedule was first run.
@@ -80,7 +83,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         None
     };
 
-    let workspace = super::workspace(terminal)?;
+    let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
     let topology = args
         .topology
@@ -93,7 +96,8 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     };
     let templates = Vec::from_iter(schedule.templates());
     let wanted = topology.as_deref().map_or(Wanted::Latest, Wanted::Topology);
-    let build = workspace.build_to_run(wanted, &RunChanges { options, templates: &templates, is_in_place: false }).await?;
+    let build =
+        workspace.build_to_run(wanted, &RunChanges { options, templates: &templates, is_in_place: false }).await?;
     let build = if schedule.trace { build.with_trace_logging()? } else { build };
     if recorded.as_ref().is_some_and(|recorded| recorded.images != build.record.images) {
         terminal.warn("the images differ from those that this schedule was recorded with");

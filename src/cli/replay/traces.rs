@@ -83,7 +83,7 @@ pub async fn run(args: Args, paths: &[PathBuf], terminal: &Arc<Terminal>) -> Res
         return Err(Error::input("a model's trace cannot be shrunk, since each step rests on those before it"));
     }
     let traces = paths.iter().map(|path| Trace::read(path)).collect::<Result<Vec<_>>>()?;
-    let workspace = workspace(terminal)?;
+    let workspace = args.sandbox.apply_to(workspace(terminal)?);
     let topology = args.topology.clone().map_or_else(|| only_topology_with_a_model(&workspace), Ok)?;
     let engine = Engine::connect().await?;
     let build = workspace.build_to_run(Wanted::Topology(&topology), &RunChanges::default()).await?;

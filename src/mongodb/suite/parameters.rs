@@ -13,7 +13,7 @@ use crate::mongodb::flags::{Flags, check_flag};
 const SET_PARAMETERS: &str = "set_parameters";
 const CACHE_GIGABYTES: &str = "wiredTigerCacheSizeGB";
 const CACHE_SHARE: &str = "wiredTigerCacheSizePct";
-const CACHE_SHARE_SINCE: [u32; 2] = [8, 1];
+const CACHE_SHARE_SINCE: [u32; 2] = [8, 0];
 const DAY_SECONDS: u64 = 24 * 3600;
 
 /// Each parameter with the first release that knows it.

@@ -7,12 +7,15 @@ use crate::build::{NamedImage, Workspace};
 use crate::catalog::{Catalog, Folder, Shelf};
 use crate::engine::{Container, Engine, HelperSpec, Sharing};
 use crate::error::{Error, Result};
+use crate::image::dockerfile::{DockerBuild, Dockerfile};
 use crate::image::recipe::{ImagePlan, RECIPE_FILE};
-use crate::image::{Assembler, debian};
+use crate::image::{Assembler, debian, oci};
 use crate::rehearsal::isolation::{RUN_LABEL, SHARED_FOLDER, SHARED_VOLUME};
 
 const RECIPE: &str = "fault-helper";
 const READY: &[u8] = b"ready\n";
+/// The agent's exit code for a job that no retry would let it do.
+const REFUSED: i64 = 2;
 
 #[derive(Clone)]
 pub struct Helper {
@@ -22,25 +25,39 @@ pub struct Helper {
 }
 
 impl Helper {
-    /// Builds the image if need be, and returns its reference in the engine.
+    /// Builds the image if need be, and returns its reference in the engine. It is for the engine's own
+    /// architecture, because an emulated program cannot talk to netfilter.
     pub async fn provide_image(engine: &Engine, workspace: &Workspace) -> Result<String> {
         let folder = workspace.catalog.require(Shelf::BaseImages, RECIPE)?;
-        let image = if debian::is_available() && folder.has(RECIPE_FILE) {
-            // Its lock follows this host's Debian release, so it belongs in the cache and not in the project.
-            let catalog = Catalog::new(workspace.store.disposable_folder());
-            Assembler { catalog: &catalog, ..workspace.assembler() }.image(&ImagePlan::read(RECIPE, folder)?, None)
+        let provided = if engine.identity.platform == oci::PLATFORM && debian::is_available() && folder.has(RECIPE_FILE)
+        {
+            Self::assemble(folder, engine, workspace).await
         } else {
-            let (context, mut files) = (workspace.store.scratch_folder()?, folder.tree("")?);
-            files.remove(RECIPE_FILE);
-            files.write(context.path())?;
-            workspace.planned_image(&ImagePlan::read(RECIPE, Folder::Disk(context.path().into()))?).await
+            Self::build_dockerfile(&folder, engine, workspace).await
         };
-        let named = NamedImage {
-            name: format!("topo-{RECIPE}"),
-            image: image.map_err(|error| error.within("cannot build the fault helper"))?,
-        };
+        provided.map_err(|error| error.within("cannot build the fault helper"))
+    }
+
+    async fn assemble(folder: Folder, engine: &Engine, workspace: &Workspace) -> Result<String> {
+        // Its lock follows this host's Debian release, so it belongs in the cache and not in the project.
+        let catalog = Catalog::new(workspace.store.disposable_folder());
+        let image =
+            Assembler { catalog: &catalog, ..workspace.assembler() }.image(&ImagePlan::read(RECIPE, folder)?, None)?;
+        let named = NamedImage { name: format!("topo-{RECIPE}"), image };
         engine.load(&named.image, &named.reference(), &workspace.store, &*workspace.progress).await?;
         Ok(named.reference())
+    }
+
+    async fn build_dockerfile(folder: &Folder, engine: &Engine, workspace: &Workspace) -> Result<String> {
+        let context = workspace.store.disposable_folder().join(RECIPE);
+        folder.tree("")?.write(&context)?;
+        let build = DockerBuild {
+            dockerfile: Dockerfile::read(context.join("Dockerfile"))?,
+            context,
+            platform: Some(engine.identity.platform.clone()),
+            ..DockerBuild::default()
+        };
+        engine.build(RECIPE, &build, &workspace.store, &*workspace.progress).await
     }
 
     pub fn new(engine: Engine, image: String, run: &str) -> Self {
@@ -54,7 +71,9 @@ impl Helper {
         {
             let mut chunks = std::pin::pin!(self.engine.output(&container, None, true));
             while !said.starts_with(READY) {
-                let Some(chunk) = chunks.try_next().await? else { return Err(complaint(&said)) };
+                let Some(chunk) = chunks.try_next().await? else {
+                    return Err(complaint(&said, self.engine.wait(&container).await?));
+                };
                 said.extend_from_slice(&chunk);
             }
         }
@@ -76,7 +95,7 @@ impl Helper {
         let said = self.engine.output(container, None, true).try_collect::<Vec<_>>().await?.concat();
         let code = self.engine.wait(container).await?;
         self.engine.remove_container(&container.id).await?;
-        if code == 0 { Ok(String::from_utf8_lossy(&said).trim().to_owned()) } else { Err(complaint(&said)) }
+        if code == 0 { Ok(String::from_utf8_lossy(&said).trim().to_owned()) } else { Err(complaint(&said, code)) }
     }
 
     async fn create(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
@@ -89,13 +108,14 @@ impl Helper {
                 image: &self.image,
                 command,
                 label: (RUN_LABEL, &self.run),
-                volume: (&volume, SHARED_FOLDER),
+                volume: (!matches!(sharing, Sharing::Scratch)).then_some((&volume, SHARED_FOLDER)),
                 sharing,
             })
             .await
     }
 }
 
-fn complaint(said: &[u8]) -> Error {
-    Error::environment(String::from_utf8_lossy(said.strip_prefix(READY).unwrap_or(said)).trim())
+fn complaint(said: &[u8], exit_code: i64) -> Error {
+    let said = String::from_utf8_lossy(said.strip_prefix(READY).unwrap_or(said));
+    if exit_code == REFUSED { Error::unsupported(said.trim()) } else { Error::environment(said.trim()) }
 }

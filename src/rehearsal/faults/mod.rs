@@ -3,6 +3,7 @@
 
 mod helper;
 mod links;
+mod obstacles;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,11 +11,12 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 pub use helper::Helper;
+pub use obstacles::{obstacles_on_host, obstacles_to};
 use serde_json::{Value, json};
 
 use super::isolation::{CLOCK_FOLDER, RUN_LABEL};
 use super::schedule::{Family, Fault, Kind};
-use crate::engine::{Container, Engine, Labels, Sharing};
+use crate::engine::{Container, CpuLimit, Engine, Labels, Sharing};
 use crate::error::{Error, Result};
 use crate::tree::{Entry, Tree};
 
@@ -53,6 +55,8 @@ pub struct Injector<'a> {
     run: &'a str,
     /// Only the services that get faults. No other is ever touched.
     nodes: BTreeMap<String, (Container, NodeState)>,
+    /// The limit that each throttled node had of its own.
+    own_cpu_limits: HashMap<String, CpuLimit>,
     active: Vec<Active>,
     /// By fault and node: the job that an agent is holding in place there.
     agents: BTreeMap<(usize, String), (Value, Container)>,
@@ -69,7 +73,16 @@ impl<'a> Injector<'a> {
     ) -> Self {
         let nodes =
             nodes.into_iter().map(|container| (container.service.clone(), (container, NodeState::default()))).collect();
-        Self { engine, helper, run, nodes, active: Vec::new(), agents: BTreeMap::new(), disturbances }
+        Self {
+            engine,
+            helper,
+            run,
+            nodes,
+            own_cpu_limits: HashMap::new(),
+            active: Vec::new(),
+            agents: BTreeMap::new(),
+            disturbances,
+        }
     }
 
     /// `number` identifies this injection to [`Injector::heal`]. Returns any detail worth recording.
@@ -81,8 +94,11 @@ impl<'a> Injector<'a> {
             return Err(Error::input("it would touch no link between services that get faults"));
         }
         if fault.fault == Kind::Clock {
-            for (container, _) in targets.iter().map(|name| &self.nodes[name]).filter(|(_, state)| !state.is_down) {
-                self.helper.run(&json!({"do": "check_clock"}), Sharing::Processes(container)).await?;
+            self.check_clocks(targets).await?;
+        }
+        for name in targets.iter().filter(|_| fault.fault == Kind::Throttle) {
+            if !self.own_cpu_limits.contains_key(name) {
+                self.own_cpu_limits.insert(name.clone(), self.engine.cpu_limit(&self.nodes[name].0).await?);
             }
         }
         self.active.push(Active { number, fault: fault.clone(), targets: targets.to_vec() });
@@ -92,6 +108,16 @@ impl<'a> Injector<'a> {
             (_, Family::Disk) => self.damage(fault, targets).await,
             _ => Ok(String::new()),
         }
+    }
+
+    /// Refuses unless the clock of each of `services` that is running can be moved.
+    pub async fn check_clocks(&self, services: &[String]) -> Result<()> {
+        let check = async |(container, _): &(Container, NodeState)| {
+            let checked = self.helper.run(&json!({"do": "check_clock"}), Sharing::Processes(container)).await;
+            checked.map_err(|error| error.within(&container.service))
+        };
+        let running = services.iter().filter_map(|name| self.nodes.get(name)).filter(|(_, state)| !state.is_down);
+        try_join_all(running.map(check)).await.map(drop)
     }
 
     /// Heals the faults that `is_meant` picks, and returns their numbers.
@@ -170,7 +196,8 @@ impl<'a> Injector<'a> {
             disturbances.being_stopped.extend((to.is_down && is_running).then(|| name.to_owned()));
         }
         if to.cpu_percent != from.cpu_percent {
-            engine.limit_cpu(container, to.cpu_percent).await?;
+            let own = self.own_cpu_limits[name];
+            engine.set_cpu_limit(container, to.cpu_percent.map_or(own, |percent| own.at_most(percent))).await?;
         }
         if to.clock_milliseconds != from.clock_milliseconds {
             let offset = Entry::text(format!("{}\n", to.clock_milliseconds));

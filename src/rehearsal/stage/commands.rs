@@ -200,7 +200,7 @@ impl Stage<'_> {
             .find(|slot| !commands.running.contains_key(slot))
             .ok_or_else(|| Error::input(format!("more than {SLOTS} commands would run at once")))?;
         commands.started += 1;
-        let marker = format!("TOPO_COMMAND={}", commands.started);
+        let marker = format!("TOPO_COMMAND={}-{}", self.sandbox.project.name, commands.started);
         commands.running.insert(slot, Running { marker, is_being_killed: false });
         commands.slot_services.insert(slot, service.to_owned());
         Ok(slot)

@@ -22,7 +22,7 @@ use super::faults::{Disturbances, Helper, Injector};
 use super::journal::{BuiltIn, Journal};
 use super::sandbox::Sandbox;
 use super::schedule::{Environment, Node, Step};
-use crate::engine::{Container, Engine, State};
+use crate::engine::{Container, Engine};
 use crate::error::{Error, Kind, Result};
 use crate::progress::Progress;
 use crate::topology::Plan;
@@ -48,7 +48,7 @@ impl Inventory {
         let engine = &sandbox.project.engine;
         let mut running = Vec::new();
         for container in sandbox.project.containers().await? {
-            if engine.state(&container).await? == Some(State::Ready) {
+            if engine.is_running(&container).await? {
                 running.push(container);
             }
         }
@@ -134,6 +134,7 @@ impl<'a> Stage<'a> {
     ) -> Result<(), (Option<usize>, Error)> {
         let unplaced = |error| (None, error);
         let script = async {
+            self.check_clocks(steps).await?;
             let _status = self.setting.progress.begin("Testing", None);
             for (index, step) in steps.iter().enumerate() {
                 match self.take(step).await {

@@ -1,5 +1,6 @@
 //! What each step of a schedule does.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
@@ -43,6 +44,22 @@ impl Stage<'_> {
             Step::Expect(expect) => self.expect(expect).await,
             Step::Abandon(why) => Err(Error::inconclusive(why)),
         }
+    }
+
+    /// Refuses a clock fault that could hit a program whose clock cannot be moved, before any step is spent.
+    pub(super) async fn check_clocks(&self, steps: &[Step]) -> Result<(), (Option<usize>, Error)> {
+        let mut checked = BTreeSet::new();
+        for (index, step) in steps.iter().enumerate() {
+            let fault = match step {
+                Step::Inject(fault) if fault.fault == Kind::Clock => fault,
+                _ => continue,
+            };
+            let mut services = self.within_reach(fault);
+            services.retain(|service| checked.insert(service.clone()));
+            let refusal = |error: Error| (Some(index), error.within("cannot inject clock"));
+            self.injector.lock().await.check_clocks(&services).await.map_err(refusal)?;
+        }
+        Ok(())
     }
 
     pub(super) async fn inject(&self, fault: &Fault) -> Result<()> {

@@ -15,9 +15,7 @@ impl Stage<'_> {
     /// `None` if the target is a role that nobody takes in time.
     pub(super) async fn aim(&self, fault: &Fault) -> Result<Option<Vec<String>>> {
         let nodes = &self.inventory.nodes;
-        let is_among = |group: &String| fault.among.as_ref().is_none_or(|among| among == group);
-        let mut pool: Vec<String> =
-            nodes.iter().filter(|node| is_among(&node.group)).map(|node| node.name.clone()).collect();
+        let mut pool = self.pool(fault);
         if pool.is_empty() {
             let among = fault.among.as_deref().unwrap_or("this topology");
             return Err(Error::input(format!("no service of {among} gets faults"))
@@ -48,6 +46,21 @@ impl Stage<'_> {
         }
         let services: indexmap::IndexSet<String> = services.into_iter().collect();
         Ok((!services.is_empty()).then(|| services.into_iter().collect()))
+    }
+
+    /// The services that `fault` names or may draw. Who will have a role cannot be known beforehand.
+    pub(super) fn within_reach(&self, fault: &Fault) -> Vec<String> {
+        let reach = |name: &String| match name.as_str() {
+            _ if self.inventory.containers.contains_key(name) => vec![name.clone()],
+            "one" | "minority" | "majority" | EVERYTHING => self.pool(fault),
+            _ => Vec::new(),
+        };
+        fault.target.names().iter().flat_map(reach).collect()
+    }
+
+    fn pool(&self, fault: &Fault) -> Vec<String> {
+        let is_among = |group: &String| fault.among.as_ref().is_none_or(|among| among == group);
+        self.inventory.nodes.iter().filter(|node| is_among(&node.group)).map(|node| node.name.clone()).collect()
     }
 
     /// A service, or those that the fault with this id hit.

@@ -29,11 +29,11 @@ struct Collected {
 }
 
 /// It must be running before any service is.
-pub async fn start_collector(helper: &Helper, plan: &Plan) -> Result<Container> {
+pub async fn start_collector(helper: &Helper, plan: &Plan, moves_clocks: bool) -> Result<Container> {
     let origins: Vec<String> =
         plan.services.iter().map(|service| service.name.clone()).chain((0..SLOTS).map(slot_name)).collect();
     helper
-        .start(&json!({"do": "collect", "origins": origins}), Sharing::Nothing)
+        .start(&json!({"do": "collect", "origins": origins, "clocks": moves_clocks}), Sharing::Nothing)
         .await
         .map_err(|error| error.within("cannot collect SDK output"))
 }

@@ -1,0 +1,142 @@
+//! The rule that no credential goes into an image, unless it is a test key or its file was accepted.
+
+use std::path::{Path, PathBuf};
+
+use super::rules::SHIPPED_SECRET;
+use super::{Finding, Linter};
+use crate::error::{Context, Result};
+use crate::files::shown;
+use crate::image::dockerfile::DockerBuild;
+use crate::image::recipe::{ImagePlan, read_copy};
+use crate::image::{Digest, Image, Store, base};
+use crate::secrets::{self, Credential, UserFile};
+use crate::topology::{ENV_FILE, Plan};
+use crate::tree::{self, Content, Entry, Tree};
+
+impl Linter<'_> {
+    pub(super) fn check_secrets(&mut self, store: Option<&Store>) -> Result<()> {
+        let plan = self.plan;
+        // In groups, so that an edit to one does not have the others scanned again.
+        let mut groups = vec![rewritten_files(plan), files_on_disk(&plan.files)];
+        for image in &plan.images {
+            groups.push(image_settings(image, plan));
+            groups.extend(image.recipe_files(|_| true)?.iter().chain(&image.additions).map(files_on_disk));
+            if let Some(build) = &image.docker_build {
+                groups.push(files_on_disk(&build.copied_files()?));
+            }
+        }
+        for group in &groups {
+            for (file, credential) in leaks(plan, group, store)? {
+                let finding = finding(plan, file, &credential);
+                if self.findings.iter().all(|other| (other.rule, &other.file) != (finding.rule, &finding.file)) {
+                    self.findings.push(finding);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The credentials of a build's contexts that reached its image, by whatever way. Only the image can tell.
+pub fn secrets_in_image(plan: &Plan, build: &DockerBuild, image: &Image, store: &Store) -> Result<Vec<Finding>> {
+    let mut files = files_on_disk(&build.read_context()?.files);
+    for folder in build.other_contexts.values().map(Path::new).filter(|path| path.is_dir()) {
+        files.extend(files_on_disk(&read_copy(folder, "")?));
+    }
+    let suspects = leaks(plan, &files, Some(store))?;
+    if suspects.is_empty() {
+        return Ok(Vec::new());
+    }
+    let measure = |file: &UserFile| {
+        Ok((file.content.size(), Digest::of_reader(file.content.open()?).or_input(shown(&file.path))?))
+    };
+    let measures = suspects.iter().map(|(file, _)| measure(file)).collect::<Result<Vec<_>>>()?;
+    let held = base::held_files(image, &measures, store)?;
+    let shipped = suspects.iter().zip(measures).filter(|(_, (_, digest))| held.contains(digest));
+    Ok(shipped.map(|((file, credential), _)| finding(plan, file, credential)).collect())
+}
+
+/// Each file that may not be shipped, with the gravest credential in it.
+fn leaks<'a>(plan: &Plan, files: &'a [UserFile], store: Option<&Store>) -> Result<Vec<(&'a UserFile, Credential)>> {
+    let mut leaks = Vec::new();
+    for (file, mut credentials) in secrets::find(files, store)? {
+        let real = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
+        if plan.lint_ignore.accepts_secrets_of(&real) {
+            continue;
+        }
+        if plan.test_keys.values().any(|key| *key == real) {
+            credentials.retain(|credential| !credential.may_be_test_key());
+        }
+        secrets::drop_committed_keys(&file.path, &mut credentials)?;
+        leaks.extend(credentials.into_iter().min_by_key(Credential::may_be_test_key).map(|gravest| (file, gravest)));
+    }
+    Ok(leaks)
+}
+
+fn finding(plan: &Plan, file: &UserFile, credential: &Credential) -> Finding {
+    let name = shown(&file.path);
+    let entry = format!("{}:{name}", SHIPPED_SECRET.id);
+    let mut fix = SHIPPED_SECRET.fix.to_owned();
+    if credential.may_be_test_key() {
+        fix += "; if it is a test key, commit it to git";
+    }
+    if plan.lint_ignore.covers(SHIPPED_SECRET, None) {
+        fix += &format!("; a bare `{}` accepts nothing, so to accept this file write `{entry}`", SHIPPED_SECRET.id);
+    } else {
+        fix += &format!("; to accept this file, add `{entry}` to lint_ignore");
+    }
+    // Only part of `.env` is shipped, so its lines have moved.
+    let is_whole = matches!(file.content, Content::Disk { .. }) || !file.path.ends_with(ENV_FILE);
+    let place = (name, is_whole.then_some(credential.line));
+    Finding { fix, ..Finding::new(SHIPPED_SECRET, place, credential.rule.clone(), "it holds a credential") }
+}
+
+/// A tree's other files are topo's own, or made from the user's.
+fn files_on_disk(tree: &Tree) -> Vec<UserFile> {
+    let on_disk = tree.iter().filter_map(|(_, entry)| match entry {
+        Entry::File { content: content @ Content::Disk { path, .. }, .. } => {
+            Some(UserFile { path: path.clone(), content: content.clone() })
+        }
+        _ => None,
+    });
+    on_disk.collect()
+}
+
+/// The user's texts that reach the bundle from memory: the source, env files, scripts and their templates.
+fn rewritten_files(plan: &Plan) -> Vec<UserFile> {
+    let mut files = Vec::from_iter(text_of(&plan.source.file, &plan.source.text));
+    let templates = plan.services.iter().filter_map(|service| Some(&service.init.as_ref()?.template));
+    let templates: std::collections::BTreeMap<_, _> =
+        templates.map(|template| (&template.file, &template.text)).collect();
+    files.extend(templates.into_iter().filter_map(|(file, text)| text_of(file, text)));
+
+    let folder = Path::new(tree::split(&plan.source.file).0);
+    for (path, entry) in plan.files.iter() {
+        let Entry::File { content: content @ Content::Memory(_), .. } = entry else { continue };
+        let origins = [folder.join(path), Path::new("templates").join(tree::split(path).1)];
+        let origin = plan.test_keys.get(path).cloned().or_else(|| origins.into_iter().find(|origin| origin.is_file()));
+        files.extend(origin.map(|path| UserFile { path, content: content.clone() }));
+    }
+    files
+}
+
+/// An image's variables and its history show its recipe's `env`, its Dockerfile and the build's arguments.
+fn image_settings(image: &ImagePlan, plan: &Plan) -> Vec<UserFile> {
+    let Some(build) = &image.docker_build else {
+        return Vec::from_iter(text_of(&image.document.file, &image.document.text));
+    };
+    let mut files =
+        Vec::from_iter(build.dockerfile.path.as_ref().and_then(|path| text_of(path, &build.dockerfile.text)));
+    let env_file = Path::new(&plan.source.file).with_file_name(ENV_FILE);
+    let is_from_env_file = |value: &String| !value.is_empty() && !plan.source.text.contains(value.as_str());
+    let arguments = build.arguments.iter().filter(|(_, value)| is_from_env_file(value));
+    let arguments: String = arguments.map(|(name, value)| format!("{name}={value}\n")).collect();
+    files.extend(text_of(env_file, &arguments));
+    files
+}
+
+/// `None` for a built-in file, which is not on disk.
+fn text_of(file: impl Into<PathBuf>, text: &str) -> Option<UserFile> {
+    let path = file.into();
+    path.is_file().then(|| UserFile { path, content: Content::Memory(text.to_owned().into()) })
+}
