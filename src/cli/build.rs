@@ -45,8 +45,8 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         match Engine::connect().await {
             Ok(engine) => {
                 workspace.load(&build, &engine).await?;
-                if let Some(socket) = &engine.found_at {
-                    terminal.note(&format!("To run Compose yourself, set DOCKER_HOST={socket}"));
+                if engine.is_unusual {
+                    terminal.note(&format!("To run Compose yourself, set DOCKER_HOST={}", engine.address));
                 }
                 if let Some(tag) = &build.record.options.tag {
                     for image in build.images() {

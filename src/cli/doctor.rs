@@ -57,8 +57,7 @@ pub async fn run(terminal: &Arc<Terminal>) -> Result<Outcome> {
 }
 
 async fn describe_engine(engine: &Engine) -> Result<String> {
-    let place = engine.found_at.as_ref().map(|socket| format!(", at {socket}")).unwrap_or_default();
-    Ok(format!("{}, with {}{place}", engine.identity, engine.image_store().await?))
+    Ok(format!("{}, with {}, at {}", engine.identity, engine.image_store().await?, engine.address))
 }
 
 async fn describe_builder(engine: &Engine) -> &'static str {

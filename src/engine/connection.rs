@@ -52,7 +52,7 @@ impl Engine {
         };
         for socket in other_sockets() {
             if let Ok(engine) = Self::connect_to(&socket).await {
-                return Ok(Self { found_at: Some(socket), ..engine });
+                return Ok(Self { is_unusual: true, ..engine });
             }
         }
         Err(error
@@ -70,7 +70,7 @@ impl Engine {
             platform: format!("{}/{}", about.os.unwrap_or_default(), about.arch.unwrap_or_default()),
             kernel: about.kernel_version.unwrap_or_default(),
         };
-        Ok(Self { docker: docker.with_timeout(REQUEST_TIMEOUT), identity, found_at: None })
+        Ok(Self { docker: docker.with_timeout(REQUEST_TIMEOUT), identity, address: host.to_owned(), is_unusual: false })
     }
 
     pub async fn image_store(&self) -> Result<ImageStore> {
@@ -85,7 +85,9 @@ impl Engine {
 
     /// Makes one of Docker's own commands use this engine.
     pub(super) fn direct(&self, command: &mut Command) {
-        command.envs(self.found_at.iter().map(|socket| ("DOCKER_HOST", socket)));
+        if self.is_unusual {
+            command.env("DOCKER_HOST", &self.address);
+        }
     }
 }
 

@@ -8,9 +8,10 @@ use bollard::exec::StartExecResults;
 use bollard::models::{
     ContainerInspectResponse, ContainerStateStatusEnum as Status, ExecConfig, HealthStatusEnum as Health,
 };
-use bollard::query_parameters::{ListContainersOptions, LogsOptions};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use bollard::query_parameters::ListContainersOptions;
+use futures_util::TryStreamExt;
 
+use super::podman::leniently;
 use super::{Engine, Labels, if_found};
 use crate::error::{Context, Result};
 
@@ -107,7 +108,8 @@ impl Engine {
     /// Running or not, ordered by name.
     pub async fn containers(&self, labels: &Labels) -> Result<Vec<Container>> {
         let options = ListContainersOptions { all: true, filters: Some(labels.filter()), ..Default::default() };
-        let listed = self.docker.list_containers(Some(options)).await.or_environment("cannot list containers")?;
+        let listed =
+            leniently(self.docker.list_containers(Some(options)).await).or_environment("cannot list containers")?;
         let mut containers: Vec<Container> = listed
             .into_iter()
             .map(|container| {
@@ -124,7 +126,7 @@ impl Engine {
 
     /// `None` if the container is gone.
     pub async fn state(&self, container: &Container) -> Result<Option<State>> {
-        let answer = self.docker.inspect_container(&container.id, None).await;
+        let answer = leniently(self.docker.inspect_container(&container.id, None).await);
         let Some(found) = if_found(answer, format_args!("cannot inspect {}", container.name))? else { return Ok(None) };
         let check = HealthCheck::of(&found);
         let state = found.state.unwrap_or_default();
@@ -146,7 +148,7 @@ impl Engine {
     }
 
     pub(super) async fn inspect(&self, container: &Container) -> Result<ContainerInspectResponse> {
-        let answer = self.docker.inspect_container(&container.id, None).await;
+        let answer = leniently(self.docker.inspect_container(&container.id, None).await);
         answer.or_environment(format_args!("cannot inspect {}", container.service))
     }
 
@@ -200,28 +202,5 @@ impl Engine {
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-    }
-
-    /// What the container printed, on both streams.
-    pub fn output(
-        &self,
-        container: &Container,
-        tail: Option<usize>,
-        follow: bool,
-    ) -> impl Stream<Item = Result<bytes::Bytes>> {
-        let tail = tail.map_or("all".to_owned(), |lines| lines.to_string());
-        self.logs(container, LogsOptions { follow, tail, ..Default::default() })
-    }
-
-    pub fn whole_output(&self, container: &Container, timestamps: bool) -> impl Stream<Item = Result<bytes::Bytes>> {
-        self.logs(container, LogsOptions { timestamps, tail: "all".into(), ..Default::default() })
-    }
-
-    fn logs(&self, container: &Container, options: LogsOptions) -> impl Stream<Item = Result<bytes::Bytes>> {
-        let options = LogsOptions { stdout: true, stderr: true, ..options };
-        let attempt = format!("cannot read the output of {}", container.service);
-        self.docker
-            .logs(&container.id, Some(options))
-            .map(move |chunk| chunk.map(LogOutput::into_bytes).or_environment(&attempt))
     }
 }

@@ -11,6 +11,8 @@ mod copy;
 mod cpu;
 mod export;
 mod images;
+mod logs;
+mod podman;
 mod resources;
 
 use bollard::Docker;
@@ -28,8 +30,10 @@ use crate::error::{Context, Error, Result};
 pub struct Engine {
     docker: Docker,
     pub identity: Identity,
-    /// Its socket, if Docker's own commands would not find it.
-    pub found_at: Option<String>,
+    /// Such as `unix:///var/run/docker.sock`.
+    pub address: String,
+    /// Whether Docker's own commands would need to be told that.
+    pub is_unusual: bool,
 }
 
 /// `None` when the engine says that there is no such thing.

@@ -9,7 +9,7 @@ use bollard::query_parameters::{
 use futures_util::future::try_join_all;
 use ipnet::Ipv4Net;
 
-use super::{Container, Engine, if_found};
+use super::{Container, Engine, Product, if_found};
 use crate::error::{Context, Result};
 
 pub const PROJECT_LABEL: &str = "com.docker.compose.project";
@@ -71,6 +71,10 @@ impl Engine {
     }
 
     pub async fn remove_container(&self, id: &str) -> Result<()> {
+        // Podman would first wait ten seconds for it to stop. Any failure here shows in the removal.
+        if self.identity.product == Product::Podman {
+            let _ = self.docker.kill_container(id, None).await;
+        }
         let options = RemoveContainerOptions { force: true, v: true, link: false };
         match self.docker.remove_container(id, Some(options)).await {
             // Someone else is already removing it.

@@ -48,9 +48,7 @@ impl Http {
         if let Some(client) = clients.get(&kind) {
             return Ok(client.clone());
         }
-        #[allow(deprecated, reason = "the default provider would add a large C build to every install")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = Client::builder()
+        let builder = client_builder()
             .user_agent(concat!("topo/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(reqwest::redirect::Policy::none())
@@ -117,6 +115,12 @@ impl Http {
 
 pub fn host_address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+pub fn client_builder() -> reqwest::ClientBuilder {
+    #[allow(deprecated, reason = "the default provider would add a large C build to every install")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder()
 }
 
 pub fn is_loopback(url: &Url) -> bool {

@@ -126,3 +126,38 @@ impl Members {
         Ok((&self.archive).take(*size))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::image::write_tar;
+    use crate::progress::Silent;
+    use crate::tree::{Entry, Tree};
+
+    #[test]
+    fn an_arm64_host_gives_the_amd64_variant_even_if_its_layers_are_zstd() {
+        let mut files = Tree::default();
+        let mut add = |bytes: Vec<u8>| {
+            let digest = Digest::of(&bytes);
+            files.insert(format!("blobs/sha256/{}", digest.hex()), Entry::text(bytes));
+            json!({"digest": digest})
+        };
+        let variants = ["arm64", "amd64"].map(|architecture| {
+            let config = json!({"os": "linux", "architecture": architecture, "rootfs": {"diff_ids": [Digest::of(architecture)]}});
+            let layer = add(zstd::encode_all(architecture.as_bytes(), 1).unwrap());
+            let manifest = json!({"config": add(config.to_string().into()), "layers": [layer]});
+            add(manifest.to_string().into())
+        });
+        let inner = add(json!({"manifests": [{"digest": Digest::of("never pulled")}, variants[0], variants[1]]})
+            .to_string()
+            .into());
+        files.insert("index.json", Entry::text(json!({"manifests": [inner]}).to_string()));
+
+        let cache = tempfile::tempdir().unwrap();
+        let archive = write_tar(&files, tempfile::tempfile().unwrap(), &Silent).unwrap();
+        let image = import(archive, &Store::open(cache.path()).unwrap()).unwrap();
+        assert_eq!(image.layers[0].diff_id, Digest::of("amd64"));
+    }
+}

@@ -121,7 +121,7 @@ fn disk_faults_change_only_the_bytes_that_they_name() {
 fn a_fault_that_cannot_be_injected_is_an_error() {
     let lab = Lab::new("refusals", 5, 2);
     lab.replay("inject: {fault: kill, target: spared}").exits(2).says("steps.yml:3").says("spared is fault-free");
-    lab.replay("inject: {fault: wipe, target: n1, path: /data/../etc}").exits(4).says("in this run's own volumes");
+    lab.replay("inject: {fault: wipe, target: n1, path: /data/../etc}").exits(2).says("in this run's own volumes");
 }
 
 /// mongod's allocator and timed waits are what make its clock hard to move.

@@ -81,6 +81,7 @@ fn flags_win_over_the_settings_file_and_a_dropped_parameter_is_reported() {
         (&json!("1"), &json!("24"))
     );
     assert!(tenant.runs[1..].iter().all(|run| run["antithesis.duration"].is_null()));
+    assert_eq!(tenant.runs[1]["antithesis.is_ephemeral"], "false", "a source is given to record history");
 }
 
 #[test]
@@ -94,6 +95,9 @@ fn mistakes_and_dry_runs_send_nothing() {
         (password, "--wait", "needs an API key"),
         ("", "--setup-timeout 31m", "from 1m to 30m"),
         ("", "--duration 30", "with its unit"),
+        ("", "--compute-hours 24 --param antithesis.performance_tier=turbo", "from 48 to 1000"),
+        ("", "--param antithesis.max_compute_hours=11", "from 12 to 1000"),
+        ("", "--param antithesis.performance_tier=trubo", "did you mean `turbo`?"),
         ("", "--launcher ../x", "launcher's name"),
         ("", "--param antithesis.config_image=x", "topo sets"),
         ("", "--param antithesis.integrations.github.token=x", "--param-from-env"),

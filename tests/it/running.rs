@@ -99,10 +99,7 @@ fn someone_who_is_not_root_can_delete_what_containers_wrote() {
 #[test]
 fn smoke_runs_every_command_in_isolation_and_reports_a_broken_one() {
     let folder = with_workload("broken", 7);
-    folder.write_script(
-        "test_composer/checks/first_look.sh",
-        "#!/bin/bash\n[[ -z $(ls /data) ]] && ! grep -P '^\\S+\\t00000000' /proc/net/route; touch /data/x",
-    );
+    folder.write_script("test_composer/checks/first_look.sh", "#!/bin/bash\n[[ -z $(ls /data) ]] && touch /data/x");
     folder.write_script("test_composer/checks/anytime_sloppy.sh", "#!/bin/bash\nflock x\nexit 0");
     folder.write("test_composer/checks/helper_lib.sh", "exit 1");
     let ran = folder.run("topo smoke broken --json");

@@ -25,7 +25,7 @@ fn list_pages_and_outlasts_a_stale_cursor_and_a_failing_server() {
 fn only_a_completed_run_whose_properties_all_pass_is_valid() {
     let (folder, mock) = (Folder::new(), Mock::start());
     mock.tenant().runs.push(json!({}));
-    let cases: [(&str, &[&str], i32); 7] = [
+    let cases: [(&str, &[&str], i32); 8] = [
         ("completed", &["Passing", "Passing", "Passing"], 0),
         ("completed", &["Passing", "Undetermined", "Passing", "Passing", "Failing"], 1),
         ("cancelled", &["Failing"], 1),
@@ -33,6 +33,7 @@ fn only_a_completed_run_whose_properties_all_pass_is_valid() {
         ("completed", &[], 3),
         ("cancelled", &["Passing"], 3),
         ("incomplete", &["Passing"], 3),
+        ("unknown", &["Passing"], 3),
     ];
     for (status, properties, code) in cases {
         let mut tenant = mock.tenant();

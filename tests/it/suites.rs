@@ -258,3 +258,24 @@ fn real_servers_pass_smoke_for_each_kind_of_suite() {
         );
     }
 }
+
+#[test]
+fn the_cache_size_arguments_reach_mongod() {
+    let folder = with_fixture(json!({"class": "MongoDFixture"}));
+    let build = |arguments: &str| folder.run(&format!("{BUILD} --resmoke-args '{arguments}'"));
+    for (arguments, flag) in [
+        ("", "--wiredTigerCacheSizeGB=1"),
+        ("--storageEngineCacheSizeGB 0.50", "--wiredTigerCacheSizeGB=0.50"),
+        ("--storageEngineCacheSizePct=0.1", "--wiredTigerCacheSizePct=0.1"),
+        ("--storageEngineCacheSizeGB=2 --storageEngine=inMemory", "--inMemorySizeGB=2"),
+    ] {
+        build(arguments).exits(0);
+        let sizes: Vec<String> = flags(&folder, "mongodfixture_job0")
+            .into_iter()
+            .filter(|one| one.contains("SizeGB") || one.contains("SizePct"))
+            .collect();
+        assert_eq!(sizes, [flag]);
+    }
+    build("--storageEngineCacheSizeGB=1 --storageEngineCacheSizePct=0.1").exits(2).says("not both");
+    build("--storageEngineCacheSizeGB=big").exits(2).says("not a positive number");
+}

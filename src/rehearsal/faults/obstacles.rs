@@ -55,8 +55,7 @@ pub async fn obstacles_to(
 }
 
 fn note_key<'a>(ability: Ability, engine: &'a Engine, image: &'a str) -> impl serde::Serialize + 'a {
-    let address = engine.found_at.clone().or(crate::settings::variable("DOCKER_HOST"));
-    ("able", ability, &engine.identity, address, image)
+    ("able", ability, &engine.identity, &engine.address, image)
 }
 
 async fn try_abilities(

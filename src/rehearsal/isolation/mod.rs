@@ -6,6 +6,7 @@ mod mounts;
 
 use std::collections::BTreeSet;
 
+use addresses::pin_hardware_address;
 pub use addresses::{depends_on_subnet, move_subnet, pin_names};
 use host_access::Guard;
 use mounts::Mounts;
@@ -108,6 +109,9 @@ pub fn isolate(build: &Build, surroundings: &Surroundings) -> Result<Isolated> {
         }
         set_entry(definition, "labels", RUN_LABEL, run);
         uses_default_network |= detach_from_host(name, definition);
+        if product == Product::Podman {
+            pin_hardware_address(name, definition);
+        }
     }
 
     let Mounts { volumes, log_mounts, mut stand_ins, .. } = mounts;

@@ -18,8 +18,13 @@ impl Lab {
         Self(folder)
     }
 
-    /// A line `SERVICE: WORDS => ANSWER` runs `lab.py` there and expects the answer. Any other is a step.
     pub fn replay(&self, lines: &str) -> Ran {
+        self.write_steps(lines);
+        self.0.run("topo replay steps.yml")
+    }
+
+    /// A line `SERVICE: WORDS => ANSWER` runs `lab.py` there and expects the answer. Any other is a step.
+    pub fn write_steps(&self, lines: &str) {
         let step = |line: &str| {
             let Some((question, answer)) = line.split_once(" => ") else { return format!("  - {line}\n") };
             let (service, words) = question.split_once(": ").unwrap();
@@ -27,7 +32,7 @@ impl Lab {
             format!("  - run: {{service: {service}, exec: [python3, /lab.py, {words}], output: '<{answer}>'}}\n")
         };
         let steps: String = lines.lines().map(str::trim).filter(|line| !line.is_empty()).map(step).collect();
-        self.0.write("steps.yml", format!("version: 1\nsteps:\n{steps}")).run("topo replay steps.yml")
+        self.0.write("steps.yml", format!("version: 1\nsteps:\n{steps}"));
     }
 
     pub fn results(&self) -> Value {

@@ -3,6 +3,7 @@
 pub mod antithesis;
 pub mod lab;
 mod openapi;
+pub mod podman;
 pub mod porcupine;
 pub mod registry;
 pub mod server;
@@ -56,6 +57,19 @@ impl Folder {
             &format!("topologies/{name}/scripts/node.sh"),
             "echo I am {{ service.name }}\nexec sleep infinity\n",
         );
+        folder
+    }
+
+    /// Holds a compose file with `rest` and a client, which runs the commands in `tests/`. Services can use the image `shell`.
+    pub fn with_compose(name: &str, rest: &str) -> Self {
+        let folder = Self::new();
+        folder.write("base_images/shell/image.yml", "conda: [bash, coreutils, grep, sed]\n");
+        let setup = r#"echo '{"antithesis_setup": {"status": "complete"}}' >>"$ANTITHESIS_OUTPUT_DIR/sdk.jsonl""#;
+        folder.write_script("bin/client", format!("#!/bin/bash\n{setup}\nexec sleep infinity\n"));
+        folder.write_script("tests/parallel_driver_idle", "#!/bin/bash\nsleep 0.2\n");
+        let client = "{image: shell, command: /b/client, labels: {topo.faults: 'false'}, \
+                      volumes: ['./bin:/b:ro', './tests:/opt/antithesis/test/v1/t:ro']}";
+        folder.write(&format!("{name}-compose.yml"), format!("services:\n  client: {client}\n{rest}\n"));
         folder
     }
 
