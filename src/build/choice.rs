@@ -212,8 +212,9 @@ impl Workspace {
         added.retain(|name| self.catalog.find(Shelf::TestComposer, name).is_some());
         if !added.is_empty() {
             let plan = topology::plan(source, &options.plan, &self.catalog)?;
-            // A hand-written setup's templates are in its own images.
-            added.retain(|name| !plan.tests.contains_key(name) && !plan.is_hand_written());
+            // Unless `x-topo` lists some, a hand-written setup's templates are in its own images.
+            let holds_its_own = plan.is_hand_written() && plan.tests.is_empty();
+            added.retain(|name| !plan.tests.contains_key(name) && !holds_its_own);
             if !added.is_empty() {
                 options.plan.test_composer = plan.tests.into_keys().chain(added.clone()).collect();
             }

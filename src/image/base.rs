@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read};
 use flate2::read::MultiGzDecoder;
 
 use super::index::{self, Index, Node};
-use super::{Digest, Image, Layer, Measured, Store};
+use super::{Image, Layer, Measured, Store};
 use crate::error::{Context, Error, Result};
 use crate::tree::{self, Access};
 
@@ -22,33 +22,6 @@ pub fn index(image: &Image, store: &Store) -> Result<Index> {
         }
     }
     store.remember(&key, &index).map(|()| index)
-}
-
-/// Those of `files` whose very bytes some layer holds, under any name. Each is given by its size and digest.
-pub fn held_files(image: &Image, files: &[(u64, Digest)], store: &Store) -> Result<Vec<Digest>> {
-    let search = |layer: &Layer| -> io::Result<Vec<Digest>> {
-        let blob = File::open(store.blob_path(&layer.digest))?;
-        let mut held = Vec::new();
-        for entry in tar::Archive::new(BufReader::new(MultiGzDecoder::new(blob))).entries()? {
-            let entry = entry?;
-            let size = entry.size();
-            if files.iter().any(|(wanted, _)| *wanted == size) {
-                held.extend(Some(Digest::of_reader(entry)?).filter(|digest| files.contains(&(size, *digest))));
-            }
-        }
-        Ok(held)
-    };
-    let mut held = Vec::new();
-    for layer in &image.layers {
-        let key = ("held", layer.diff_id, files);
-        let in_layer = match store.recall(&key) {
-            Some(known) => known,
-            None => search(layer).or_environment(format_args!("cannot read the layer {}", layer.digest))?,
-        };
-        store.remember(&key, &in_layer)?;
-        held.extend(in_layer);
-    }
-    Ok(held)
 }
 
 /// Returns whether the layer's content matches its diff ID.

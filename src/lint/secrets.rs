@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::rules::SHIPPED_SECRET;
 use super::{Finding, Linter};
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::files::shown;
 use crate::image::dockerfile::DockerBuild;
 use crate::image::recipe::{ImagePlan, read_copy};
-use crate::image::{Digest, Image, Store, base};
+use crate::image::{Image, Store};
 use crate::secrets::{self, Credential, UserFile};
 use crate::topology::{ENV_FILE, Plan};
 use crate::tree::{self, Content, Entry, Tree};
@@ -26,8 +26,8 @@ impl Linter<'_> {
             }
         }
         for group in &groups {
-            for (file, credential) in leaks(plan, group, store)? {
-                let finding = finding(plan, file, &credential);
+            for (file, credentials) in leaks(plan, group, store)? {
+                let finding = finding(plan, file, &credentials[0]);
                 if self.findings.iter().all(|other| (other.rule, &other.file) != (finding.rule, &finding.file)) {
                     self.findings.push(finding);
                 }
@@ -43,21 +43,24 @@ pub fn secrets_in_image(plan: &Plan, build: &DockerBuild, image: &Image, store: 
     for folder in build.other_contexts.values().map(Path::new).filter(|path| path.is_dir()) {
         files.extend(files_on_disk(&read_copy(folder, "")?));
     }
+    files.extend(arguments_from_env_file(build, plan, |_| true));
     let suspects = leaks(plan, &files, Some(store))?;
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
-    let measure = |file: &UserFile| {
-        Ok((file.content.size(), Digest::of_reader(file.content.open()?).or_input(shown(&file.path))?))
+    let held = secrets::find_in_image(image, store)?;
+    let shipped = |(file, credentials): (&UserFile, Vec<Credential>)| {
+        credentials.iter().find(|credential| credential.is_among(&held)).map(|shipped| finding(plan, file, shipped))
     };
-    let measures = suspects.iter().map(|(file, _)| measure(file)).collect::<Result<Vec<_>>>()?;
-    let held = base::held_files(image, &measures, store)?;
-    let shipped = suspects.iter().zip(measures).filter(|(_, (_, digest))| held.contains(digest));
-    Ok(shipped.map(|((file, credential), _)| finding(plan, file, credential)).collect())
+    Ok(suspects.into_iter().filter_map(shipped).collect())
 }
 
-/// Each file that may not be shipped, with the gravest credential in it.
-fn leaks<'a>(plan: &Plan, files: &'a [UserFile], store: Option<&Store>) -> Result<Vec<(&'a UserFile, Credential)>> {
+/// Each file that may not be shipped, with its credentials, the gravest first.
+fn leaks<'a>(
+    plan: &Plan,
+    files: &'a [UserFile],
+    store: Option<&Store>,
+) -> Result<Vec<(&'a UserFile, Vec<Credential>)>> {
     let mut leaks = Vec::new();
     for (file, mut credentials) in secrets::find(files, store)? {
         let real = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
@@ -68,7 +71,10 @@ fn leaks<'a>(plan: &Plan, files: &'a [UserFile], store: Option<&Store>) -> Resul
             credentials.retain(|credential| !credential.may_be_test_key());
         }
         secrets::drop_committed_keys(&file.path, &mut credentials)?;
-        leaks.extend(credentials.into_iter().min_by_key(Credential::may_be_test_key).map(|gravest| (file, gravest)));
+        credentials.sort_by_key(Credential::may_be_test_key);
+        if !credentials.is_empty() {
+            leaks.push((file, credentials));
+        }
     }
     Ok(leaks)
 }
@@ -127,12 +133,16 @@ fn image_settings(image: &ImagePlan, plan: &Plan) -> Vec<UserFile> {
     };
     let mut files =
         Vec::from_iter(build.dockerfile.path.as_ref().and_then(|path| text_of(path, &build.dockerfile.text)));
-    let env_file = Path::new(&plan.source.file).with_file_name(ENV_FILE);
-    let is_from_env_file = |value: &String| !value.is_empty() && !plan.source.text.contains(value.as_str());
-    let arguments = build.arguments.iter().filter(|(_, value)| is_from_env_file(value));
-    let arguments: String = arguments.map(|(name, value)| format!("{name}={value}\n")).collect();
-    files.extend(text_of(env_file, &arguments));
+    let declared = build.outline().arguments;
+    files.extend(arguments_from_env_file(build, plan, |name| declared.iter().any(|other| other == name)));
     files
+}
+
+fn arguments_from_env_file(build: &DockerBuild, plan: &Plan, is_wanted: impl Fn(&str) -> bool) -> Option<UserFile> {
+    let is_from_env_file = |value: &String| !value.is_empty() && !plan.source.text.contains(value.as_str());
+    let arguments = build.arguments.iter().filter(|(name, value)| is_wanted(name) && is_from_env_file(value));
+    let arguments: String = arguments.map(|(name, value)| format!("{name}={value}\n")).collect();
+    text_of(Path::new(&plan.source.file).with_file_name(ENV_FILE), &arguments)
 }
 
 /// `None` for a built-in file, which is not on disk.

@@ -187,6 +187,7 @@ pub fn failure(container: &Container, state: Option<State>) -> String {
     match state {
         Some(State::Exited { out_of_memory: true, .. }) => format!("{name} ran out of memory"),
         Some(State::Exited { code, .. }) => format!("{name} exited with code {code}"),
+        Some(State::Unhealthy(probe)) if probe.trim().is_empty() => format!("{name} is unhealthy"),
         Some(State::Unhealthy(probe)) => format!("{name} is unhealthy: {}", probe.trim()),
         Some(State::Starting(_) | State::Unchecked(_) | State::Ready) => format!("{name} is not ready"),
         None => format!("{name} was removed"),

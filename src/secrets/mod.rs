@@ -2,32 +2,36 @@
 
 mod rules;
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
 use crate::files::shown;
-use crate::image::{Digest, Stamp, Store};
+use crate::image::{Digest, Image, Stamp, Store};
 use crate::tree::Content;
 
 const CHUNK_BYTES: usize = 1 << 20;
-/// Compiled programs (ELF, Mach-O, Java, WebAssembly, static libraries), and then compressed files, whose
-/// content no rule could see (gzip, zip, zstd, xz).
-const UNSCANNED_MAGIC: [&[u8]; 9] = [
+/// Compiled programs (ELF, Mach-O, Java, WebAssembly, static libraries), and then zip, zstd and xz.
+const UNSCANNED_MAGIC: [&[u8]; 8] = [
     b"\x7fELF",
     b"\xcf\xfa\xed\xfe",
     b"\xca\xfe\xba\xbe",
     b"\0asm",
     b"!<arch>\n",
-    b"\x1f\x8b\x08",
     b"PK\x03\x04",
     b"\x28\xb5\x2f\xfd",
     b"\xfd7zXZ\0",
 ];
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+const TAR_MAGIC: (usize, &[u8]) = (257, b"ustar");
+/// A `.tar.gz` is two. What lies deeper is not unpacked by a build either.
+const DEEPEST_ARCHIVE: usize = 2;
 
 /// What is shipped of one of the user's files.
 #[derive(Clone)]
@@ -48,6 +52,10 @@ impl Credential {
     pub fn may_be_test_key(&self) -> bool {
         rules::may_be_test_key(&self.rule)
     }
+
+    pub fn is_among(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| other.fingerprint == self.fingerprint)
+    }
 }
 
 /// The files that hold credentials, each with those. With a store, files that have not changed are not read.
@@ -64,6 +72,23 @@ pub fn find<'a>(files: &'a [UserFile], store: Option<&Store>) -> Result<Vec<(&'a
     Ok(found.into_iter().map(|(position, credentials): (usize, _)| (&files[position], credentials)).collect())
 }
 
+/// Every credential in an image's settings and layers, its base's among them.
+pub fn find_in_image(image: &Image, store: &Store) -> Result<Vec<Credential>> {
+    let mut found = scan_stream("", &mut image.config.as_bytes(), 0).or_environment("cannot read an image")?;
+    for layer in &image.layers {
+        let key = ("credentials in layer", rules::edition(), layer.diff_id);
+        let in_layer = match store.recall(&key) {
+            Some(known) => known,
+            None => File::open(store.blob_path(&layer.digest))
+                .and_then(|mut blob| scan_stream("", &mut blob, DEEPEST_ARCHIVE))
+                .or_environment(format_args!("cannot read the layer {}", layer.digest))?,
+        };
+        store.remember(&key, &in_layer)?;
+        found.extend(in_layer);
+    }
+    Ok(found)
+}
+
 /// Takes out of `credentials` the test keys that the file also has in git's latest commit.
 pub fn drop_committed_keys(path: &Path, credentials: &mut Vec<Credential>) -> Result<()> {
     if !credentials.iter().any(Credential::may_be_test_key) {
@@ -71,8 +96,7 @@ pub fn drop_committed_keys(path: &Path, credentials: &mut Vec<Credential>) -> Re
     }
     let Some(content) = committed_content(path) else { return Ok(()) };
     let committed = scan(&UserFile { path: path.to_owned(), content })?;
-    let is_committed = |one: &Credential| committed.iter().any(|other| other.fingerprint == one.fingerprint);
-    credentials.retain(|one| !(one.may_be_test_key() && is_committed(one)));
+    credentials.retain(|one| !(one.may_be_test_key() && one.is_among(&committed)));
     Ok(())
 }
 
@@ -115,28 +139,51 @@ fn scan_all(files: &[UserFile]) -> Result<Vec<(usize, Vec<Credential>)>> {
 }
 
 fn scan(file: &UserFile) -> Result<Vec<Credential>> {
-    let (name, mut reader) = (file.path.to_string_lossy(), file.content.open()?);
-    let mut fill = |chunk: &mut Vec<u8>, length: usize| {
-        let more = (length - chunk.len()) as u64;
-        reader.by_ref().take(more).read_to_end(chunk).or_input(format_args!("cannot read {}", shown(&file.path)))
-    };
-    let mut chunk = Vec::with_capacity(file.content.size().min(CHUNK_BYTES as u64) as usize + 1);
-    fill(&mut chunk, rules::BYTES_AFTER_A_KEY)?;
-    if UNSCANNED_MAGIC.iter().any(|magic| chunk.starts_with(magic)) {
-        return Ok(Vec::new());
-    }
-    if is_der_key(&chunk, file.content.size()) {
-        return Ok(vec![Credential { rule: "der-private-key".into(), line: 1, fingerprint: Digest::of(&chunk) }]);
-    }
+    scan_stream(&file.path.to_string_lossy(), &mut file.content.open()?, DEEPEST_ARCHIVE)
+        .or_input(format_args!("cannot read {}", shown(&file.path)))
+}
 
+/// Opens archives within archives to `depth`.
+fn scan_stream(name: &str, reader: &mut dyn Read, depth: usize) -> io::Result<Vec<Credential>> {
+    let mut head = Vec::new();
+    reader.take(rules::BYTES_AFTER_A_KEY as u64).read_to_end(&mut head)?;
+    let is_tar = head.get(TAR_MAGIC.0..).is_some_and(|rest| rest.starts_with(TAR_MAGIC.1));
+    if UNSCANNED_MAGIC.iter().any(|magic| head.starts_with(magic)) {
+        Ok(Vec::new())
+    } else if is_der_key(&head) {
+        Ok(vec![Credential { rule: "der-private-key".into(), line: 1, fingerprint: Digest::of(&head) }])
+    } else if depth > 0 && head.starts_with(GZIP_MAGIC) {
+        scan_stream(name, &mut UntilDamage(MultiGzDecoder::new(head.chain(reader))), depth - 1)
+    } else if depth > 0 && is_tar {
+        let mut found = Vec::new();
+        for mut entry in tar::Archive::new(head.chain(reader)).entries()?.map_while(Result::ok) {
+            let name = entry.path()?.to_string_lossy().into_owned();
+            found.extend(scan_stream(&name, &mut entry, depth - 1)?);
+        }
+        Ok(found)
+    } else {
+        scan_text(name, head, reader)
+    }
+}
+
+/// A test's data may be a broken archive on purpose. Nobody can unpack more of it than this does.
+struct UntilDamage<R>(R);
+
+impl<R: Read> Read for UntilDamage<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(self.0.read(buffer).unwrap_or(0))
+    }
+}
+
+fn scan_text(name: &str, mut chunk: Vec<u8>, rest: &mut dyn Read) -> io::Result<Vec<Credential>> {
     let (mut found, mut line) = (Vec::new(), 1);
     loop {
-        fill(&mut chunk, CHUNK_BYTES)?;
+        rest.take((CHUNK_BYTES - chunk.len()) as u64).read_to_end(&mut chunk)?;
         // What starts near the end of a chunk is found whole in the next.
         let is_last = chunk.len() < CHUNK_BYTES;
         let done = if is_last { chunk.len() } else { CHUNK_BYTES - 2 * rules::BYTES_AFTER_A_KEY };
         let mut counted = 0;
-        for rules::Match { rule, place } in rules::search(&name, &chunk) {
+        for rules::Match { rule, place } in rules::search(name, &chunk) {
             let start = place.start.min(done);
             line += memchr::memchr_iter(b'\n', &chunk[counted..start]).count();
             counted = start;
@@ -152,12 +199,12 @@ fn scan(file: &UserFile) -> Result<Vec<Credential>> {
 }
 
 /// PKCS #1, #8 and #12 and SEC 1 are each one sequence that starts with a small version number. A certificate's does not.
-fn is_der_key(head: &[u8], size: u64) -> bool {
+fn is_der_key(head: &[u8]) -> bool {
     let (length, body) = match head {
         [0x30, 0x82, high, low, body @ ..] => (4 + u64::from(u16::from_be_bytes([*high, *low])), body),
         [0x30, 0x81, length, body @ ..] => (3 + u64::from(*length), body),
         [0x30, length, body @ ..] => (2 + u64::from(*length), body),
         _ => return false,
     };
-    length == size && matches!(body, [0x02, 0x01, 0 | 1 | 3, ..])
+    length == head.len() as u64 && matches!(body, [0x02, 0x01, 0 | 1 | 3, ..])
 }

@@ -40,7 +40,7 @@ pub fn ship_host_paths(plan: &mut Plan, folder: &Path) -> Result<()> {
             continue;
         }
         let read = match host_path.kind {
-            HostPathKind::EnvFile { .. } => {
+            HostPathKind::EnvFile { .. } if source.is_file() || source.is_dir() => {
                 files::read_text(&source).map(|text| Tree::from_iter([(&path, Entry::text(text))]))
             }
             _ => read_without_litter(&source, &path),

@@ -38,7 +38,8 @@ fn each_kind_of_credential_is_found_and_the_usual_test_settings_are_not() {
         "cd conf; {NEW_KEY} yes/pem; {NEW_KEY} yes/der -outform der; base64 -w0 yes/pem >yes/kubeconfig; sed 's/$/\\r/' yes/pem >yes/crlf
          openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=a -keyout yes/rsa -out no/certificate; base64 -w0 no/certificate >no/encoded
          openssl x509 -in no/certificate -outform der -out no/der; openssl pkey -in yes/pem -pubout -out no/public
-         cat /bin/true yes/pem >no/program"
+         cat /bin/true yes/pem >no/program; tar -czf yes/archive yes/pem; tar -czf no/archive no/program
+         head -c 99 no/archive >no/torn-archive"
     ));
     // The token lies across the end of the first chunk that is read.
     let buried = [noise(1, (1 << 20) - 20), format!("\n{}\n", token()).into(), noise(2, 1 << 20)].concat();
@@ -50,6 +51,9 @@ fn each_kind_of_credential_is_found_and_the_usual_test_settings_are_not() {
         ("yes/google", r#"{"type": "service_account"}"#.into()),
         ("yes/registry", format!(r#"{{"auths": {{"r.example": {{"auth": "{}"}}}}}}"#, BASE64_STANDARD.encode("a:b"))),
         ("yes/antithesis", r#"{"a": 1, "ANTITHESIS_API_KEY": "k"}"#.into()),
+        ("yes/.netrc", "machine r.example\n  login a\n  password b7Hq\n".into()),
+        ("yes/.git-credentials", "https://a:b7Hq@r.example\n".into()),
+        ("no/addresses", "https://admin:admin@db\nmachine a password b".into()),
         ("yes/allowed-by-comment", format!("{} # gitleaks:allow", token())),
         (
             "no/passwords",
@@ -59,7 +63,10 @@ fn each_kind_of_credential_is_found_and_the_usual_test_settings_are_not() {
     ] {
         folder.write(&format!("conf/{name}"), text);
     }
-    assert_eq!(flagged(&folder, "."), folder.ok("LC_ALL=C; printf '%s\\n' conf/yes/*").lines().collect::<Vec<_>>());
+    assert_eq!(
+        flagged(&folder, "."),
+        folder.ok("LC_ALL=C; shopt -s dotglob; printf '%s\\n' conf/yes/*").lines().collect::<Vec<_>>()
+    );
 }
 
 #[test]
@@ -103,6 +110,22 @@ fn a_key_that_only_a_build_stage_sees_passes_and_one_that_it_hands_on_does_not()
     };
     build("/b/server").exits(0);
     build("/b").exits(1).says("error[shipped-secret] src/key");
+}
+
+#[test]
+fn a_credential_is_followed_through_a_stage_that_changes_its_file() {
+    let folder = Folder::new();
+    folder.write("compose.yml", "services: {a: {build: {context: src, args: [T]}}}");
+    folder.write(".env", format!("T={}", token())).write("src/other", format!("ghp_{}", letters(37).split_off(1)));
+    folder.write("src/plain", "").ok("cp --parents /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*') src/");
+    let build = |script: &str| {
+        let first = "FROM scratch AS b\nARG T\nCOPY . /";
+        folder.write("src/Dockerfile", format!("{first}\nRUN {script} >/out\nFROM scratch\nCOPY --from=b /out /\n"));
+        folder.run("topo build . --no-load")
+    };
+    build("read text </plain; echo $text").exits(0);
+    build("read text </other; echo copied: $text").exits(1).says("error[shipped-secret] src/other");
+    build("echo $T").exits(1).says("error[shipped-secret] .env");
 }
 
 #[test]

@@ -76,3 +76,20 @@ fn a_private_base_is_pulled_with_the_credentials_of_docker_login() {
         assert_eq!(built_files(&folder, engine), "-rw- app/base\n");
     }
 }
+
+#[test]
+fn git_history_reaches_an_image_only_if_it_is_asked_for() {
+    let folder = Folder::new();
+    folder.write("setup/compose.yml", "services: {a: {image: app, build: src}}").write("setup/src/.git/HEAD", "");
+    folder.write("setup/src/Dockerfile", "FROM scratch\nCOPY . /app\n");
+    assert!(!built_files(&folder, "").contains(".git"));
+    folder.write("setup/src/.dockerignore", "!.git");
+    assert!(built_files(&folder, "").contains("app/.git/HEAD"));
+
+    folder.write("setup/src/.dockerignore", "");
+    folder.write(
+        "setup/src/Dockerfile",
+        "FROM scratch AS b\nCOPY . /b\nFROM scratch\nCOPY --from=b /b/.git/HEAD /app/version\n",
+    );
+    assert_eq!(built_files(&folder, ""), "-rw- app/version\n");
+}

@@ -60,9 +60,9 @@ class PacketQueue:
         )
         for kind, value in [(1, bind), (2, only_headers), (3, struct.pack("!I", longest))]:
             self.send(CONFIGURE, kind, value, ACKNOWLEDGE)
-            (error,) = struct.unpack_from("i", self.socket.recv(4096), 16)
-            if error:
-                refuse(f"this kernel has no packet queue: {os.strerror(-error)}")
+            (status,) = struct.unpack_from("i", self.socket.recv(4096), 16)
+            if status:
+                refuse(f"this kernel has no packet queue: {os.strerror(-status)}")
 
     def send(self, message: int, attribute: int, value: bytes, flags: int = 0) -> None:
         body = struct.pack("!BBH", 0, 0, self.number) + struct.pack("HH", 4 + len(value), attribute)

@@ -42,6 +42,11 @@ impl IgnoreRules {
         self.0.iter().rev().find(matches).is_some_and(|rule| !rule.is_exception)
     }
 
+    /// Whether an exception names this very path.
+    pub(super) fn admits_by_name(&self, path: &str) -> bool {
+        self.0.iter().any(|rule| rule.is_exception && rule.pattern.glob().glob() == path)
+    }
+
     pub(super) fn may_admit_below(&self, folder: &str) -> bool {
         let folder = format!("{folder}/");
         self.0.iter().filter(|rule| rule.is_exception).any(|rule| {

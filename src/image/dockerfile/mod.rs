@@ -102,23 +102,32 @@ impl DockerBuild {
 
     /// The context's files that `COPY` and `ADD` bring straight into the image.
     pub fn copied_files(&self) -> Result<Tree> {
-        let sources: String = self.outline().copies.iter().map(|(source, _)| format!("!/{source}\n")).collect();
-        let is_everything =
-            sources.lines().any(|line| crate::tree::normalise(&line[1..]).is_some_and(|path| path.is_empty()));
-        let others =
-            if is_everything { IgnoreRules::default() } else { IgnoreRules::parse("COPY", &format!("*\n{sources}"))? };
+        let others = self.uncopied()?;
         let context = self.read_part_of_context(|path| !others.excludes(path) || others.may_admit_below(path))?;
         Ok(context.files.into_iter().filter(|(path, _)| !others.excludes(path)).collect())
     }
 
+    /// Rules that exclude whatever is not copied straight into the image.
+    fn uncopied(&self) -> Result<IgnoreRules> {
+        let sources: String = self.outline().copies.iter().map(|(source, _)| format!("!/{source}\n")).collect();
+        let is_everything =
+            sources.lines().any(|line| crate::tree::normalise(&line[1..]).is_some_and(|path| path.is_empty()));
+        if is_everything { Ok(IgnoreRules::default()) } else { IgnoreRules::parse("COPY", &format!("*\n{sources}")) }
+    }
+
     fn read_part_of_context(&self, is_wanted: impl Fn(&str) -> bool) -> Result<BuildContext> {
         let (rules, ignore_text) = (self.ignore_rules()?, RefCell::new(self.ignore_file()?.unwrap_or_default().1));
+        // History holds what was deleted, where no scan sees it. A stage that is left behind may still read it.
+        let uncopied = self.uncopied()?;
+        let is_shipped_history = |name: &str| {
+            crate::tree::split(name).1 == ".git" && !uncopied.excludes(name) && !rules.admits_by_name(name)
+        };
         let entered = Tree::read_filtered(&self.context, "", Links::Keep, |path| {
             let name = path.to_string_lossy();
             if !is_wanted(&name) || (rules.excludes(&name) && !rules.may_admit_below(&name)) {
                 return false;
             }
-            let is_withheld = is_never_shipped(&self.context.join(path));
+            let is_withheld = is_never_shipped(&self.context.join(path)) || is_shipped_history(&name);
             if is_withheld {
                 *ignore_text.borrow_mut() += &format!("\n/{}", literal_pattern(&name));
             }

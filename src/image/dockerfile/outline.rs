@@ -13,16 +13,19 @@ pub struct Outline {
     /// The source and the target of each copy from the context into the image itself, not into a stage that is
     /// left behind. One that rests on a variable of the base image is missing.
     pub copies: Vec<(String, String)>,
+    /// The `ARG`s of the image's own stages, whose values its history shows.
+    pub arguments: Vec<String>,
     /// The images that it names.
     pub images: Vec<String>,
     pub needs_buildkit: bool,
 }
 
-#[derive(Default)]
+/// With the copies and arguments of the stage that it starts from.
+#[derive(Clone, Default)]
 struct Stage {
     name: Option<String>,
-    /// With those of the stage that it starts from.
     copies: Vec<(String, String)>,
+    arguments: Vec<String>,
 }
 
 /// What BuildKit sets by itself, for an engine on `build` that builds for `target`. Each is `OS/ARCHITECTURE`.
@@ -61,10 +64,13 @@ impl Outline {
 
             match (keyword.as_str(), words.split_last()) {
                 ("FROM", _) => {
-                    let copies = base.map(|base| base.copies.clone()).unwrap_or_default();
-                    stages.push(Stage { name: words.get(2).map(|name| name.to_lowercase()), copies });
+                    let name = words.get(2).map(|name| name.to_lowercase());
+                    stages.push(Stage { name, ..base.cloned().unwrap_or_default() });
                 }
                 ("ARG" | "ENV", _) => {
+                    if let Some(stage) = stages.last_mut().filter(|_| keyword == "ARG") {
+                        stage.arguments.extend(words.iter().filter_map(|word| word.split('=').next()).map(Into::into));
+                    }
                     for (name, value) in words.iter().filter_map(|word| word.split_once('=')) {
                         let is_given = keyword == "ARG" && given.contains_key(name);
                         if let Some(value) = variables.resolve(value).filter(|_| !is_given) {
@@ -83,8 +89,8 @@ impl Outline {
             }
         }
         let target = build.target.as_deref().map(str::to_lowercase);
-        let built = stages.into_iter().rfind(|stage| target.is_none() || stage.name == target);
-        Self { copies: built.unwrap_or_default().copies, ..outline }
+        let built = stages.into_iter().rfind(|stage| target.is_none() || stage.name == target).unwrap_or_default();
+        Self { copies: built.copies, arguments: built.arguments, ..outline }
     }
 }
 
