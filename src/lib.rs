@@ -5,34 +5,24 @@
 //! interface changes freely.
 
 pub mod antithesis;
+pub mod backend;
+pub mod base;
 pub mod build;
 pub mod bundle;
-pub mod catalog;
+pub mod campaign;
 pub mod check;
 pub mod cli;
-pub mod compose;
-pub mod duration;
-pub mod engine;
-pub mod error;
-pub mod fence;
-pub mod files;
-pub mod history;
-pub mod http;
-pub mod image;
+pub mod composer;
+pub mod judge;
 pub mod lint;
+pub mod load;
 pub mod mongodb;
-pub mod progress;
-pub mod registry;
-pub mod rehearsal;
+pub mod oci;
+pub mod plan;
+pub mod record;
 pub mod report;
-pub mod secrets;
-pub mod settings;
-pub mod shell;
-pub mod template;
-pub mod topology;
-pub mod tree;
-pub mod verdict;
-pub mod yaml;
+pub mod run;
+pub mod schedule;
 
 /// Property tests are quick, and the same on every run.
 #[cfg(test)]

@@ -3,8 +3,8 @@
 #[path = "../../tests/it/support/porcupine.rs"]
 mod porcupine;
 
-use topo::check::history::{Budget, Checker, FailedCas, Model, Options};
-use topo::history::{History, Operation, Outcome};
+use topo::check::history::{History, Operation, Outcome};
+use topo::check::models::{Budget, Checker, FailedCas, Model, Options};
 
 use crate::{Target, median_seconds};
 
@@ -66,7 +66,7 @@ pub fn targets(rounds: usize) -> Vec<Target> {
         Options { model: Some(Model::CasRegister), failed_cas: Some(FailedCas::Mismatch), ..Options::default() };
     let is_valid = |history| {
         let finding = Checker::new(history, options.clone(), Budget::default()).and_then(|checker| checker.check());
-        finding.expect("it fits the model").verdict() == topo::verdict::Verdict::Valid
+        finding.expect("it fits the model").verdict() == topo::base::verdict::Verdict::Valid
     };
     let (mut our_verdicts, mut their_verdicts) = (Vec::new(), Vec::new());
     let our_time = median_seconds(rounds, || our_verdicts = histories.iter().map(is_valid).collect());

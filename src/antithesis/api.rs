@@ -7,10 +7,10 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 
-use crate::error::{Context, Error, Result};
-use crate::http::{self, Failure, Http, REQUEST_TIMEOUT, with_retries};
-use crate::progress::Progress;
-use crate::settings::{secret, variable};
+use crate::base::environment::{secret, variable};
+use crate::base::error::{Cause, Context, Error, Result};
+use crate::base::http::{self, Failure, Http, REQUEST_TIMEOUT, with_retries};
+use crate::base::progress::Progress;
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 
@@ -125,7 +125,8 @@ impl Api {
         let body = self.parse::<serde_json::Value>(response).await.unwrap_or_default();
         let words =
             body["message"].as_str().map(|message| format!(": {}", self.http.quote(message))).unwrap_or_default();
-        let error = Error::environment(format!("Antithesis answered {status}{words}"));
+        let error =
+            Error::environment(format!("Antithesis answered {status}{words}")).because(Cause::Status(status.as_u16()));
         match status.as_u16() {
             400 => error.help("it rejected a parameter; --dry-run shows a launch's parameters"),
             401 if self.has_key => {

@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use super::parameters::LAUNCH_ID;
 use super::{Api, LaunchRequest, Run, RunFilter};
-use crate::error::{Error, Result};
-use crate::http;
+use crate::base::error::{Error, Result};
+use crate::base::http;
 
 const MAX_RATE_LIMITED: u32 = 10;
 const LONGEST_RATE_LIMIT: Duration = Duration::from_secs(300);

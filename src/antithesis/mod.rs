@@ -7,5 +7,5 @@ mod runs;
 
 pub use api::{Api, Endpoint};
 pub use launch::Patience;
-pub use parameters::{LaunchRequest, LaunchSettings};
+pub use parameters::LaunchRequest;
 pub use runs::{Findings, Run, RunFilter, Status};

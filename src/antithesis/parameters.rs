@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize};
 
-use crate::build::Build;
-use crate::duration::Period;
-use crate::error::{Error, Result};
-use crate::settings::secret;
-use crate::topology::Plan;
-use crate::yaml::{Scalar, or_default, scalar_text};
+use crate::base::duration::Period;
+use crate::base::environment::secret;
+use crate::base::error::{Error, Result};
+use crate::base::yaml::scalar_text;
+use crate::build::{Build, LaunchSettings};
+use crate::plan::Plan;
 
 /// Unique to each request, so that its run can be found when the reply is lost.
 pub const LAUNCH_ID: &str = "attrs.topo_launch_id";
@@ -32,69 +30,6 @@ const MAX_EXCLUSIONS_LENGTH: usize = 1024;
 /// Each tier with the fewest compute hours that it takes. The first is the default.
 const TIERS: [(&str, u32); 3] = [("standard", 12), ("fast", 24), ("turbo", 48)];
 const MAX_COMPUTE_HOURS: u32 = 1000;
-
-/// How to launch. These are both flags of `topo push` and the keys of `launch:` in topo.yml.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, clap::Args)]
-#[serde(default, deny_unknown_fields)]
-pub struct LaunchSettings {
-    /// The tenant's launcher; the default is basic_test
-    #[arg(long, value_name = "NAME")]
-    launcher: Option<String>,
-    /// How long to test, such as 30m; the default is 1h
-    #[arg(long)]
-    duration: Option<Period>,
-    /// A budget of core hours, in place of a duration
-    #[arg(long, value_name = "HOURS", conflicts_with = "duration")]
-    compute_hours: Option<u32>,
-    /// Text for the report and its email
-    #[arg(long, value_name = "TEXT")]
-    description: Option<String>,
-    /// Who gets the report
-    #[arg(long, value_name = "EMAILS", value_delimiter = ',')]
-    recipients: Option<Vec<String>>,
-    /// Runs that share a source share their properties' history
-    #[arg(long, value_name = "NAME")]
-    source: Option<String>,
-    /// Keep the run out of that history; the default is true unless there is a source
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    ephemeral: Option<bool>,
-    /// Which faults to inject
-    #[arg(long, value_name = "LEVEL")]
-    fault_tolerance: Option<FaultTolerance>,
-    /// How long setup may take, in whole minutes from 1m to 30m
-    #[arg(long, value_name = "DURATION")]
-    setup_timeout: Option<Period>,
-    /// Any other parameter, such as custom.duration=1; may be repeated
-    #[arg(long = "param", value_name = "KEY=VALUE", value_parser = pair)]
-    #[serde(deserialize_with = "pairs")]
-    #[schemars(with = "BTreeMap<String, Scalar>", skip_serializing_if = "Vec::is_empty")]
-    params: Vec<(String, String)>,
-    /// A secret parameter, whose value is in an environment variable; may be repeated
-    #[arg(long = "param-from-env", value_name = "KEY=VARIABLE", value_parser = pair)]
-    #[serde(deserialize_with = "pairs")]
-    #[schemars(with = "BTreeMap<String, String>", skip_serializing_if = "Vec::is_empty")]
-    params_from_env: Vec<(String, String)>,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[clap(rename_all = "snake_case")]
-enum FaultTolerance {
-    None,
-    Resilient,
-    HighAvailability,
-    Legacy,
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
-fn pairs<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<(String, String)>, D::Error> {
-    let map: BTreeMap<String, Scalar> = or_default(from)?;
-    Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
-}
 
 /// Whether a parameter's name shows that its value is a credential. A chat hook's URL is one.
 pub fn is_secret(key: &str) -> bool {

@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep};
 
 use super::Api;
 use super::parameters::{HIDDEN, SECRET_KEYS, is_secret};
-use crate::error::{Error, Result};
+use crate::base::error::{Cause, Error, ErrorKind, Result};
+use crate::base::verdict::Verdict;
 use crate::report::junit;
-use crate::verdict::Verdict;
 
 /// The most that every release accepts.
 const PAGE_SIZE: usize = 100;
@@ -175,7 +175,7 @@ impl Api {
         match self.pages("read the properties", url, usize::MAX).await {
             Ok(properties) => Ok(Findings::new(run, properties)),
             // A run that never got going has none to read.
-            Err(error) if run.status != Status::Completed && error.message.contains("answered 404") => {
+            Err(error) if run.status != Status::Completed && error.cause == Some(Cause::Status(404)) => {
                 Ok(Findings::new(run, Vec::new()))
             }
             Err(error) => Err(error),
@@ -208,8 +208,13 @@ impl Api {
             };
             if let Some(error) = failure {
                 failures += 1;
-                // Only a refusal comes with advice, and waiting will not change a refusal.
-                if error.help.is_some() || failures > MAX_FAILED_POLLS || is_late {
+                // Waiting will not change a refusal.
+                let is_refusal = error.kind == ErrorKind::Input
+                    || matches!(
+                        error.cause,
+                        Some(Cause::Status(400..=404) | Cause::UntrustedCertificate | Cause::LongWait)
+                    );
+                if is_refusal || failures > MAX_FAILED_POLLS || is_late {
                     return Err(error);
                 }
                 self.progress.warn(&error.message);

@@ -1,10 +1,12 @@
 //! Which build a command gets. Only `build` and `push` write the records that decide what is pushed.
 
 use super::record::{RecordFile, Records};
-use super::{Build, BuildOptions, LEDGER_FILE, Record, Workspace};
-use crate::catalog::{Catalog, Shelf};
-use crate::error::{Error, Result};
-use crate::topology::{self, PlanOptions, Source};
+use super::{Build, BuildOptions, Record, Workspace};
+use crate::base::catalog::{Catalog, DataFolder};
+use crate::base::error::{Error, Result};
+use crate::base::files::LEDGER_FILE;
+use crate::load::{self, Source};
+use crate::plan::PlanOptions;
 
 /// Which build a command was asked for.
 #[derive(Clone, Copy)]
@@ -152,7 +154,7 @@ impl Workspace {
         }
         let mut plain = record.clone();
         plain.options.plan.test_composer.clear();
-        let plan = topology::plan(&plain.source, &plain.options.plan, &self.catalog)?;
+        let plan = load::plan(&plain.source, &plain.options.plan, &self.catalog)?;
         let foreign: Vec<&str> =
             listed.iter().map(String::as_str).filter(|name| !plan.tests.contains_key(*name)).collect();
         let follows_others = listed.len() > 1 || plan.tests.is_empty();
@@ -209,9 +211,10 @@ impl Workspace {
         templates: &[String],
     ) -> Result<(BuildOptions, Vec<String>)> {
         let (mut options, mut added) = (options.clone(), templates.to_vec());
-        added.retain(|name| self.catalog.find(Shelf::TestComposer, name).is_some());
+        let catalog = source.catalog(&self.catalog)?;
+        added.retain(|name| catalog.find(DataFolder::TestComposer, name).is_some());
         if !added.is_empty() {
-            let plan = topology::plan(source, &options.plan, &self.catalog)?;
+            let plan = load::plan(source, &options.plan, &self.catalog)?;
             // Unless `x-topo` lists some, a hand-written setup's templates are in its own images.
             let holds_its_own = plan.is_hand_written() && plan.tests.is_empty();
             added.retain(|name| !plan.tests.contains_key(name) && !holds_its_own);

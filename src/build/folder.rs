@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::{self, LEDGER_FILE, Stored, shown};
+use crate::base::tree::{Content, Entry, Tree};
 use crate::bundle::Bundle;
-use crate::error::{Context, Error, Result};
-use crate::files::{self, Stored, shown};
-use crate::image::{Digest, Store};
-use crate::tree::{Content, Entry, Tree};
-
-pub const LEDGER_FILE: &str = ".topo-ledger.json";
+use crate::oci::{Digest, Store};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Ledger {

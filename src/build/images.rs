@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{BuildOptions, NamedImage, Workspace};
-use crate::compose::{as_mapping, is_true};
-use crate::engine::Engine;
-use crate::error::{Error, Result, closest};
-use crate::http::Http;
-use crate::image::dockerfile::DockerBuild;
-use crate::image::lock::Lock;
-use crate::image::recipe::ImagePlan;
-use crate::image::{Assembler, Image, Reference};
+use crate::backend::docker::engine::Engine;
+use crate::base::error::{Error, Result, closest};
+use crate::base::http::Http;
+use crate::base::json::as_mapping;
 use crate::lint;
-use crate::registry::{self, Registry};
-use crate::topology::{Plan, Service};
+use crate::oci::dockerfile::DockerBuild;
+use crate::oci::lock::Lock;
+use crate::oci::recipe::ImagePlan;
+use crate::oci::registry::{self, Registry};
+use crate::oci::{Assembler, Image, Reference};
+use crate::plan::compose::is_true;
+use crate::plan::{Plan, Service};
 
 /// Says whether topo must push an image, where the engine cannot tell that Antithesis can or cannot get it.
 const PUSH_LABEL: &str = "topo.push";

@@ -3,30 +3,34 @@
 mod choice;
 mod folder;
 mod images;
+mod launch_settings;
 mod overridden;
 mod publish;
 mod record;
+pub mod settings;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use choice::{RunChanges, Wanted, nothing_built};
-pub use folder::{BundleFolder, LEDGER_FILE};
+pub use folder::BundleFolder;
 use images::ServiceImages;
+pub use launch_settings::LaunchSettings;
 pub use publish::Publication;
 pub use record::{BuildOptions, ImageSummary, Record};
 
+use crate::backend::docker::engine::Engine;
+use crate::base::catalog::Catalog;
+use crate::base::error::{Error, Result};
+use crate::base::files::shown;
+use crate::base::progress::Progress;
+use crate::build::settings::{SETTINGS_FILE, Settings};
 use crate::bundle::{Bundle, ComposeExtension};
-use crate::catalog::Catalog;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::files::shown;
-use crate::image::{Image, LayerSink, Store, reference};
 use crate::lint::{self, Severity};
-use crate::progress::Progress;
-use crate::settings::{SETTINGS_FILE, Settings};
-use crate::topology::{self, Plan, PlanOptions, Source};
+use crate::load::{self, Source};
+use crate::oci::{Image, LayerSink, Store, reference};
+use crate::plan::{Plan, PlanOptions};
 
 #[derive(Clone)]
 pub struct NamedImage {
@@ -87,6 +91,22 @@ impl Workspace {
             engine.load(&named.image, &named.reference(), &self.store, &*self.progress).await?;
         }
         Ok(())
+    }
+
+    /// Also refuses to go on without the others. Compose would pull a missing image, and might get someone else's.
+    pub async fn provide_images(&self, build: &Build, engine: &Engine) -> Result<()> {
+        self.load(build, engine).await?;
+        let mut missing = Vec::new();
+        for image in build.bundle.images().map(|(_, image)| image).collect::<BTreeSet<_>>() {
+            if !engine.has_image(image).await? {
+                missing.push(image);
+            }
+        }
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(Error::environment(format!("Docker lacks {}, which topo did not build", missing.join(", ")))
+            .help("`docker pull` or build each one; topo never pulls into the engine"))
     }
 
     async fn make(&self, source: Source, options: BuildOptions, needs_engine: bool) -> Result<Build> {
@@ -170,9 +190,8 @@ fn refuse_for(plan: &Plan, errors: &[lint::Finding]) -> Result<()> {
 
 /// The plan, with the working folder's settings applied.
 pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog, settings: &Settings) -> Result<Plan> {
-    let mut plan = topology::plan(source, options, catalog)?;
-    plan.lint_ignore
-        .add(&settings.lint_ignore)
+    let mut plan = load::plan(source, options, catalog)?;
+    lint::accept(&mut plan.lint_ignore, &settings.lint_ignore)
         .map_err(|error| error.within(format_args!("{SETTINGS_FILE}: lint_ignore")))?;
     Ok(plan)
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::settings::SETTINGS_FILE;
 use super::{BuildOptions, Record, Workspace};
-use crate::error::Result;
-use crate::image::lock::Client;
-use crate::settings::SETTINGS_FILE;
-use crate::topology::{self, EXTENSION_KEY, PlanOptions, Source};
-use crate::yaml::{dotted, scalar_text};
+use crate::base::error::Result;
+use crate::base::yaml::{dotted, scalar_text};
+use crate::load::{self, EXTENSION_KEY, Source};
+use crate::oci::lock::Client;
+use crate::plan::PlanOptions;
 
 /// A key, and what it holds now.
 struct Key {
@@ -108,7 +109,7 @@ impl Workspace {
             return Ok(());
         }
         let as_written = PlanOptions { pip: Vec::new(), add_file: Vec::new(), ..options.clone() };
-        let images = topology::plan(source, &as_written, &self.catalog)?.images;
+        let images = load::plan(source, &as_written, &self.catalog)?.images;
         options.pip.retain(|wanted| {
             let name = Client::Pip.package_name(wanted);
             let mut specs = images.iter().flat_map(|image| image.recipe.pip.iter().map(move |spec| (image, spec)));

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Build, NamedImage};
-use crate::error::{Error, Result};
-use crate::image::{Reference, oci};
-use crate::progress::Progress;
-use crate::registry::Pusher;
+use crate::base::error::{Error, Result};
+use crate::base::progress::Progress;
+use crate::oci::registry::Pusher;
+use crate::oci::{Reference, manifest};
 
 /// The builds to push, checked against each other.
 pub struct Publication<'a> {
@@ -19,7 +19,7 @@ impl<'a> Publication<'a> {
     /// `tag` moves for every build. Without it, each moves the tag that it was built with, if any.
     pub fn new(builds: &'a [Build], tag: Option<&'a str>) -> Result<Self> {
         for (_, named) in in_order(builds) {
-            oci::require_amd64(&named.image.config)
+            manifest::require_amd64(&named.image.config)
                 .map_err(|error| error.within(format_args!("cannot push {}", named.name)))?;
         }
         let moves =

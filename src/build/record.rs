@@ -8,11 +8,12 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::{self, Stored, shown};
 use crate::bundle::ComposeExtension;
-use crate::error::{Context, Error, Result};
-use crate::files::{self, Stored, shown};
-use crate::image::Digest;
-use crate::topology::{PlanOptions, Source};
+use crate::load::Source;
+use crate::oci::Digest;
+use crate::plan::PlanOptions;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -79,9 +80,9 @@ impl Record {
     /// The command that makes this build.
     pub fn command(&self) -> String {
         let options = serde_json::json!(self.options);
-        let flags = crate::compose::entries(&options).flat_map(|(name, value)| {
-            crate::compose::items(value).iter().filter(|value| **value != false).map(move |value| {
-                let value = value.as_str().map(|text| format!(" {}", crate::shell::quote(text)));
+        let flags = crate::base::json::entries(&options).flat_map(|(name, value)| {
+            crate::base::json::items(value).iter().filter(|value| **value != false).map(move |value| {
+                let value = value.as_str().map(|text| format!(" {}", crate::base::shell::quote(text)));
                 format!(" --{}{}", name.replace('_', "-"), value.unwrap_or_default())
             })
         });

@@ -8,23 +8,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::compose::{entries, entries_mut, set_entry};
-use crate::error::Result;
-use crate::image::Digest;
-use crate::image::dockerfile::literal_pattern;
-use crate::template::Renderer;
-use crate::topology::Plan;
-use crate::tree::{Content, Entry, Tree};
-use crate::yaml;
+use crate::base::error::Result;
+use crate::base::json::{entries, entries_mut, set_entry};
+use crate::base::template::Renderer;
+use crate::base::tree::{Content, Entry, Tree};
+use crate::base::yaml;
+use crate::oci::Digest;
+use crate::oci::dockerfile::literal_pattern;
+use crate::plan::{COMPOSE_FILES, Plan};
 
 /// On every container and network that topo describes. A changed value makes Compose recreate
 /// containers whose mounted scripts changed.
 pub const LABEL: &str = "topo.bundle";
-/// Launchers differ on which of these they look for, so the config image has both.
-pub const COMPOSE_FILES: [&str; 2] = ["docker-compose.yml", "docker-compose.yaml"];
-
-/// The names that topo takes in a bundle folder.
-pub const OWN_FILES: [&str; 4] = [COMPOSE_FILES[0], COMPOSE_FILES[1], "Dockerfile", ".dockerignore"];
 const HEADING: &str = "# Written by topo. Edit its source, not this file.\n";
 
 /// The compose file's extension in the bundle folder. snouty needs `yaml`.

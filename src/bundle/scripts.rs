@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::error::Result;
-use crate::template::Renderer;
-use crate::topology::{Init, Plan, Service};
-use crate::tree::{Entry, Tree};
+use crate::base::error::Result;
+use crate::base::template::Renderer;
+use crate::base::tree::{Entry, Tree};
+use crate::plan::{Init, Plan, Service};
 
 /// A service as templates see it.
 #[derive(Clone, Copy, Serialize)]

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::Outcome;
 use super::terminal::{Terminal, table};
 use super::topology_args::SourceArgs;
+use crate::backend::docker::engine::Engine;
+use crate::base::error::Result;
+use crate::base::files::shown;
+use crate::base::progress::Progress;
 use crate::build::{Build, BuildOptions};
 use crate::bundle::ComposeExtension;
-use crate::engine::Engine;
-use crate::error::Result;
-use crate::files::shown;
-use crate::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::Outcome;
 use super::terminal::Terminal;
-use crate::catalog;
-use crate::error::{Error, Result};
+use crate::base::catalog;
+use crate::base::error::{Error, Result};
 
 pub fn run(terminal: &Terminal) -> Result<Outcome> {
     let (folder, files) = (super::catalog()?.root().join("evergreen"), catalog::evergreen_files());

@@ -5,11 +5,11 @@ use serde_json::json;
 
 use super::Outcome;
 use super::terminal::{Terminal, plural};
-use crate::engine::Engine;
-use crate::error::Result;
-use crate::files::shown;
-use crate::progress::Progress;
-use crate::rehearsal::leftovers;
+use crate::backend::docker::engine::Engine;
+use crate::backend::docker::leftovers;
+use crate::base::error::Result;
+use crate::base::files::shown;
+use crate::base::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,7 +2,7 @@ use clap::CommandFactory;
 
 use super::terminal::Terminal;
 use super::{Cli, Outcome};
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(clap::Args)]
 pub struct Args {

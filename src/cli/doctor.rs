@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::Outcome;
 use super::terminal::{Terminal, table};
-use crate::engine::{Compose, Engine, Product};
-use crate::error::{Kind, Result};
-use crate::files::shown;
-use crate::image::{Store, micromamba};
-use crate::rehearsal::obstacles_on_host;
-use crate::settings::{self, Settings};
+use crate::backend::docker::engine::{Compose, Engine, Product};
+use crate::backend::docker::obstacles_on_host;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::files::shown;
+use crate::build::settings::Settings;
+use crate::oci::{Store, micromamba};
 
 #[derive(Serialize)]
 struct Check {
@@ -40,7 +40,8 @@ pub async fn run(terminal: &Arc<Terminal>) -> Result<Outcome> {
         }
         Err(error) => checks.push(Check::new("engine", Err(error))),
     }
-    let cache = settings::cache_folder().and_then(|folder| Store::open(&folder).map(|_| shown(&folder)));
+    let cache =
+        crate::base::environment::cache_folder().and_then(|folder| Store::open(&folder).map(|_| shown(&folder)));
     checks.extend([
         Check::new("Compose", Compose::find().await.map(|compose| compose.describe())),
         Check::new("cache", cache),
@@ -53,7 +54,7 @@ pub async fn run(terminal: &Arc<Terminal>) -> Result<Outcome> {
             [[status.into(), check.name.into(), check.detail.clone()]].into_iter().chain(help)
         }))
     });
-    Ok(checks.iter().any(|check| !check.ok).then_some(Kind::Environment))
+    Ok(checks.iter().any(|check| !check.ok).then_some(ErrorKind::Environment))
 }
 
 async fn describe_engine(engine: &Engine) -> Result<String> {
@@ -69,7 +70,7 @@ async fn describe_builder(engine: &Engine) -> &'static str {
 }
 
 async fn describe_faults(engine: &Engine, terminal: &Arc<Terminal>) -> Result<String> {
-    let obstacles = obstacles_on_host(engine, &super::workspace(terminal)?).await?;
+    let obstacles = obstacles_on_host(engine, &super::workspace(terminal)?.assembler()).await?;
     if obstacles.is_empty() {
         return Ok("it can inject every kind".into());
     }
@@ -89,6 +90,7 @@ fn describe(settings: &Settings) -> Result<String> {
         registry = format!("registry {destination}");
     }
     let tenant = settings.tenant.as_ref().map_or("no tenant".into(), |tenant| format!("tenant {tenant}"));
-    let key = if settings::secret("ANTITHESIS_API_KEY").is_some() { "an API key" } else { "no API key" };
+    let key =
+        if crate::base::environment::secret("ANTITHESIS_API_KEY").is_some() { "an API key" } else { "no API key" };
     Ok(format!("{registry}, {tenant}, {key}"))
 }

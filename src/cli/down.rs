@@ -5,11 +5,11 @@ use serde_json::json;
 use super::Outcome;
 use super::terminal::{Terminal, plural};
 use super::topology_args::NameArgs;
-use crate::engine::Engine;
-use crate::error::Result;
-use crate::files::shown;
-use crate::progress::Progress;
-use crate::rehearsal::in_place::InPlace;
+use crate::backend::docker::engine::Engine;
+use crate::base::error::Result;
+use crate::base::files::shown;
+use crate::base::progress::Progress;
+use crate::run::in_place::InPlace;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,11 +4,11 @@ use serde::Serialize;
 use super::Outcome;
 use super::check::history::HistoryArgs;
 use super::terminal::Terminal;
-use crate::check::history::tigerbeetle::{self, ModelStep};
-use crate::check::history::{Checker, Exhibit};
-use crate::error::{Error, Result};
-use crate::history::access::{self, Access};
-use crate::history::{self, Datum, History, Operation};
+use crate::base::error::{Error, Result};
+use crate::check::history::access::{self, Access};
+use crate::check::history::{self, Datum, History, Operation};
+use crate::check::models::tigerbeetle::{self, ModelStep};
+use crate::check::models::{Checker, Exhibit};
 
 #[derive(clap::Args)]
 pub struct Args {

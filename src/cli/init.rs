@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::Outcome;
 use super::terminal::Terminal;
-use crate::catalog::{Folder, Shelf};
-use crate::compose;
-use crate::error::{Error, Result};
-use crate::files::shown;
-use crate::topology::{self, PlanOptions, Source, TOPOLOGY_FILE};
-use crate::tree::{Entry, Tree};
+use crate::base::catalog::{DataFolder, Folder};
+use crate::base::error::{Error, Result};
+use crate::base::files::shown;
+use crate::base::tree::{Entry, Tree};
+use crate::load::{self, Source, TOPOLOGY_FILE};
+use crate::plan::{PlanOptions, compose};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
-    let safe_name = topology::image_name(&args.name);
+    let safe_name = load::image_name(&args.name);
     if safe_name != args.name {
         return Err(Error::input(format!(
             "`{}` cannot name an image, so it cannot name a topology",
@@ -33,13 +33,13 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         ))
         .help(format!("use lower-case letters and digits joined by `-` or `_`, such as `{safe_name}`")));
     }
-    let target = catalog.local_path(Shelf::Topologies, &args.name);
+    let target = catalog.local_path(DataFolder::Topologies, &args.name);
     if target.symlink_metadata().is_ok() {
         return Err(Error::input(format!("{} already exists", shown(&target))));
     }
-    let same_name = catalog.find(Shelf::Topologies, &args.name).map(|_| args.name.as_str());
+    let same_name = catalog.find(DataFolder::Topologies, &args.name).map(|_| args.name.as_str());
     let source = Source::resolve(args.from.as_deref().or(same_name).unwrap_or("replica_set"), &catalog)?;
-    let plan = topology::plan(&source, &PlanOptions::default(), &catalog)?;
+    let plan = load::plan(&source, &PlanOptions::default(), &catalog)?;
     let opened = source.open(&catalog)?;
 
     let mut tree = Tree::default();
@@ -51,15 +51,15 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     }
     match &opened.folder {
         Folder::Disk(folder) if plan.is_hand_written() => {
-            if opened.folder.has(topology::ENV_FILE) {
-                tree.insert(topology::ENV_FILE, Entry::text(opened.folder.text(topology::ENV_FILE)?));
+            if opened.folder.has(crate::plan::ENV_FILE) {
+                tree.insert(crate::plan::ENV_FILE, Entry::text(opened.folder.text(crate::plan::ENV_FILE)?));
             }
-            tree.insert("docker-compose.yml", Entry::text(topology::relocated_text(&plan, folder, &target)));
+            tree.insert("docker-compose.yml", Entry::text(load::relocated_text(&plan, folder, &target)));
         }
         folder => {
             tree.insert(TOPOLOGY_FILE, Entry::text(opened.document.text));
             if let Some(model) = &plan.model {
-                tree.insert(topology::MODEL_FILE, Entry::text(model.text.clone()));
+                tree.insert(crate::plan::MODEL_FILE, Entry::text(model.text.clone()));
             }
             ["scripts", "schedules", "traces"]
                 .into_iter()
@@ -69,13 +69,17 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
 
     let mut copies = vec![(target, tree)];
     let images = plan.images.iter().filter(|image| image.folder != opened.folder);
-    let mut used: Vec<_> = images.map(|image| (Shelf::BaseImages, &image.name, image.folder.clone())).collect();
+    let mut used: Vec<_> = images.map(|image| (DataFolder::BaseImages, &image.name, image.folder.clone())).collect();
     for name in plan.tests.keys() {
-        used.push((Shelf::TestComposer, name, catalog.require(Shelf::TestComposer, name)?));
+        used.push((
+            DataFolder::TestComposer,
+            name,
+            catalog.beside(&opened.folder).require(DataFolder::TestComposer, name)?,
+        ));
     }
-    for (shelf, name, folder) in used {
+    for (data_folder, name, folder) in used {
         // A recipe that lay beside the compose file would otherwise be left behind.
-        let path = catalog.local_path(shelf, name);
+        let path = catalog.local_path(data_folder, name);
         let is_wanted = if folder.is_built_in() { args.all } else { folder != Folder::Disk(path.clone()) };
         if is_wanted {
             let is_new = |(file, _): &(String, Entry)| !path.join(file).exists();

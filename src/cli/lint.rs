@@ -3,9 +3,9 @@ use serde_json::json;
 use super::Outcome;
 use super::terminal::{Terminal, plural};
 use super::topology_args::SourceArgs;
-use crate::error::{Kind, Result};
+use crate::base::error::{ErrorKind, Result};
+use crate::build::settings::Settings;
 use crate::lint::{self, Severity};
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,5 +26,5 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         let listed: String = findings.iter().map(|finding| format!("{finding}\n\n")).collect();
         format!("{listed}{}: {}, {}", plan.name, plural(errors, "error"), plural(findings.len() - errors, "warning"))
     });
-    Ok((errors > 0).then_some(Kind::Failed))
+    Ok((errors > 0).then_some(ErrorKind::Failed))
 }

@@ -3,9 +3,9 @@ use serde_json::json;
 
 use super::Outcome;
 use super::terminal::{Terminal, table};
-use crate::catalog::{Catalog, Shelf};
-use crate::error::Result;
-use crate::topology::Source;
+use crate::base::catalog::{Catalog, DataFolder};
+use crate::base::error::Result;
+use crate::load::Source;
 
 #[derive(Serialize)]
 struct Item {
@@ -17,33 +17,41 @@ struct Item {
 
 pub fn run(terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
-    let shelves = [
-        (Shelf::Topologies, "Topologies"),
-        (Shelf::BaseImages, "Base images"),
-        (Shelf::TestComposer, "Test templates"),
+    let data_folders = [
+        (DataFolder::Topologies, "Topologies"),
+        (DataFolder::BaseImages, "Base images"),
+        (DataFolder::TestComposer, "Test templates"),
     ];
-    let shelves = shelves.map(|(shelf, heading)| (shelf.folder_name(), heading, items(&catalog, shelf)));
-    let value: serde_json::Value = shelves.iter().map(|(key, _, items)| (*key, json!(items))).collect();
+    let data_folders =
+        data_folders.map(|(data_folder, heading)| (data_folder.folder_name(), heading, items(&catalog, data_folder)));
+    let value: serde_json::Value = data_folders.iter().map(|(key, _, items)| (*key, json!(items))).collect();
     terminal.result(&value, || {
         let row = |item: &Item| {
             let origin = if item.built_in { "built-in" } else { "local" };
             [format!("  {}", item.name), origin.into(), item.description.clone().unwrap_or_default()]
         };
-        shelves.iter().map(|(_, heading, items)| format!("{heading}\n{}\n", table(items.iter().map(row)))).collect()
+        data_folders
+            .iter()
+            .map(|(_, heading, items)| format!("{heading}\n{}\n", table(items.iter().map(row))))
+            .collect()
     });
     Ok(None)
 }
 
-fn items(catalog: &Catalog, shelf: Shelf) -> Vec<Item> {
+fn items(catalog: &Catalog, data_folder: DataFolder) -> Vec<Item> {
     // One broken topology must not hide the others.
     let describe = |name: &str| match Source::Name(name.into()).open(catalog) {
         Ok(opened) => opened.document.value["description"].as_str().map(|text| text.trim().replace('\n', " ")),
         Err(error) => Some(format!("unreadable: {}", error.message)),
     };
-    let item = |(name, folder): (String, crate::catalog::Folder)| Item {
-        description: (shelf == Shelf::Topologies).then(|| describe(&name)).flatten(),
+    let item = |(name, folder): (String, crate::base::catalog::Folder)| Item {
+        description: match data_folder {
+            DataFolder::Topologies => describe(&name),
+            DataFolder::TestComposer => folder.system().map(|system| format!("for {system}")),
+            DataFolder::BaseImages => None,
+        },
         built_in: folder.is_built_in(),
         name,
     };
-    catalog.list(shelf).into_iter().map(item).collect()
+    catalog.list(data_folder).into_iter().map(item).collect()
 }

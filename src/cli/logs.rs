@@ -11,11 +11,11 @@ use futures_util::{StreamExt, TryStreamExt};
 use super::Outcome;
 use super::terminal::Terminal;
 use super::topology_args::NameArgs;
-use crate::engine::Engine;
-use crate::error::{Context, Error, Result};
-use crate::files::shown;
-use crate::rehearsal::in_place::InPlace;
-use crate::rehearsal::logs;
+use crate::backend::docker::engine::Engine;
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::shown;
+use crate::record::logs;
+use crate::run::in_place::InPlace;
 
 type Chunks<'a> = LocalBoxStream<'a, Result<Bytes>>;
 

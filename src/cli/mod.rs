@@ -12,6 +12,7 @@ mod init;
 mod lint;
 mod list;
 mod logs;
+mod matrix;
 mod plan;
 mod push;
 mod replay;
@@ -22,7 +23,6 @@ mod schema;
 mod smoke;
 mod terminal;
 mod test;
-mod test_all;
 mod topology_args;
 mod up;
 
@@ -32,12 +32,12 @@ use std::sync::Arc;
 use clap::{Parser, Subcommand};
 use terminal::Terminal;
 
+use crate::base::catalog::Catalog;
+use crate::base::error::{Context, Error, ErrorKind, Result};
+use crate::base::verdict::Verdict;
 use crate::build::Workspace;
-use crate::catalog::Catalog;
-use crate::error::{Context, Error, Kind, Result};
-use crate::image::Store;
-use crate::settings::{self, Settings};
-use crate::verdict::Verdict;
+use crate::build::settings::Settings;
+use crate::oci::Store;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -109,13 +109,13 @@ enum Command {
 }
 
 /// How a command ended, once it has printed its result. `None` is success.
-type Outcome = Option<Kind>;
+type Outcome = Option<ErrorKind>;
 
 fn outcome_of(verdict: Verdict) -> Outcome {
     match verdict {
         Verdict::Valid => None,
-        Verdict::Invalid => Some(Kind::Failed),
-        Verdict::Unknown => Some(Kind::Inconclusive),
+        Verdict::Invalid => Some(ErrorKind::Failed),
+        Verdict::Unknown => Some(ErrorKind::Inconclusive),
     }
 }
 
@@ -146,7 +146,7 @@ fn exit_code(mut outcome: Outcome, terminal: &Terminal) -> ExitCode {
         if failure.kind() != std::io::ErrorKind::BrokenPipe {
             terminal.error(&Error::inconclusive(format!("cannot write the result to stdout: {failure}")));
         }
-        outcome.get_or_insert(Kind::Inconclusive);
+        outcome.get_or_insert(ErrorKind::Inconclusive);
     }
     outcome.map_or(ExitCode::SUCCESS, |kind| ExitCode::from(kind.exit_code()))
 }
@@ -184,6 +184,6 @@ fn catalog() -> Result<Catalog> {
 fn workspace(terminal: &Arc<Terminal>) -> Result<Workspace> {
     let catalog = catalog()?;
     let settings = Settings::load(catalog.root())?;
-    let store = Arc::new(Store::open(&settings::cache_folder()?)?);
+    let store = Arc::new(Store::open(&crate::base::environment::cache_folder()?)?);
     Ok(Workspace { catalog, settings, store, progress: terminal.clone(), new_layers: None })
 }

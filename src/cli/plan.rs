@@ -1,8 +1,9 @@
 use super::Outcome;
 use super::terminal::{Terminal, plural, table};
 use super::topology_args::SourceArgs;
-use crate::error::Result;
-use crate::topology::{self, Service};
+use crate::base::error::Result;
+use crate::load;
+use crate::plan::Service;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,7 +14,7 @@ pub struct Args {
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let (source, options) = args.source.resolve(&catalog)?;
-    let plan = topology::plan(&source, &options, &catalog)?;
+    let plan = load::plan(&source, &options, &catalog)?;
     terminal.result(&plan, || {
         let heading = ["SERVICE", "IMAGE", "ADDRESS", "PORT", "ROLE", "SET", "FAULTS"].map(String::from);
         let row = |service: &Service| {

@@ -11,13 +11,13 @@ use super::Outcome;
 use super::build::{image_table, summary};
 use super::schedule::{self, Schedule};
 use super::terminal::{Terminal, plural};
+use crate::base::error::{Error, Result};
+use crate::base::http::Http;
+use crate::base::progress::Progress;
 use crate::build::{Publication, Wanted, Workspace, nothing_built};
-use crate::error::{Error, Result};
-use crate::http::Http;
-use crate::image::{LayerSink, reference};
-use crate::progress::Progress;
-use crate::registry::{Pusher, Registry};
-use crate::topology::PlanOptions;
+use crate::oci::registry::{Pusher, Registry};
+use crate::oci::{LayerSink, reference};
+use crate::plan::PlanOptions;
 
 /// More launches than this at once need confirming.
 const UNCONFIRMED_LAUNCHES: usize = 2;

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::Outcome;
 use super::terminal::{Terminal, plural, printable, table};
-use crate::check::Status;
-use crate::error::{Error, Result};
-use crate::files::{Stored, shown};
-use crate::rehearsal::journal::Results;
-use crate::rehearsal::{REPORT_FILE, RESULTS_FILE, record};
+use crate::base::error::{Error, Result};
+use crate::base::files::{Stored, shown};
+use crate::base::progress::Progress;
+use crate::record::folder::{EVENTS_FILE, REPORT_FILE, RESULTS_FILE};
+use crate::record::{Results, Smoke, Status};
+use crate::{report, run};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,15 +21,33 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let candidates = [args.run.clone(), args.run.join("latest"), PathBuf::from("runs").join(&args.run).join("latest")];
     let unknown = || Error::input(format!("there is no run record at {}", shown(&args.run)));
-    let folder = candidates.into_iter().find(|folder| folder.join(RESULTS_FILE).exists()).ok_or_else(unknown)?;
-    let only_tests = |error: Error| {
-        if error.help.is_some() { error } else { error.help("only `topo test` and `topo replay` leave a report") }
+    let is_record = |folder: &PathBuf| [RESULTS_FILE, EVENTS_FILE].iter().any(|file| folder.join(file).exists());
+    let folder = candidates.into_iter().find(is_record).ok_or_else(unknown)?;
+    let mut results = match saved_results(&folder)? {
+        Some(results) => results,
+        None if folder.join(EVENTS_FILE).exists() => run::judge_again(&folder)?.results,
+        None => {
+            return Err(Error::input(format!(
+                "{} is a smoke test that kept no events, so it has no report",
+                shown(&folder)
+            )));
+        }
     };
-    let mut results = Results::load(&folder.join(RESULTS_FILE)).map_err(only_tests)?.ok_or_else(unknown)?;
     results.record = shown(&folder).into();
-    record::write_reports(&results, &folder, &catalog)?;
+    report::run::render(&results, &catalog)?.write(&folder)?;
+    warn(&results, terminal);
     terminal.result(&summary(&results), || describe(&results));
     Ok(None)
+}
+
+/// `None` for a run that did not end, and for a smoke test, which keeps another form.
+pub fn saved_results(folder: &std::path::Path) -> Result<Option<Results>> {
+    let path = folder.join(RESULTS_FILE);
+    if Smoke::load(&path).is_ok() { Ok(None) } else { Results::load(&path) }
+}
+
+pub fn warn(results: &Results, terminal: &Terminal) {
+    results.warnings.iter().for_each(|warning| terminal.warn(warning));
 }
 
 /// The results without the timelines and plots, which are long and are in the record.
@@ -63,8 +82,11 @@ pub fn describe(results: &Results) -> String {
             detail.replace('\n', "\n  ")
         );
     }
+    for note in &results.notes {
+        text += &format!("note: {}\n", printable(note));
+    }
     let commands = results.timelines.iter().map(|timeline| timeline.commands.len()).sum();
-    let doubts: String = results.doubts.iter().map(|doubt| format!("; {doubt}")).collect();
+    let doubts: String = results.doubts.iter().map(|doubt| format!("; {}", printable(doubt))).collect();
     let (verdict, seed, report) = (results.verdict, results.seed, results.record.join(REPORT_FILE));
     text + &format!(
         "\n{verdict}: seed {seed}, {}, {}{doubts}\nReport: {}\n",

@@ -7,13 +7,13 @@ use serde_json::json;
 use super::terminal::{Terminal, plural, table};
 use super::{Outcome, outcome_of};
 use crate::antithesis::{Api, Endpoint, Findings, Run, RunFilter, Status};
-use crate::duration::Period;
-use crate::error::{Error, Kind, Result};
-use crate::files;
-use crate::http::Http;
+use crate::base::duration::Period;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::http::Http;
+use crate::base::verdict::Verdict;
+use crate::build::settings::Settings;
 use crate::report::junit;
-use crate::settings::Settings;
-use crate::verdict::Verdict;
 
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 
@@ -106,7 +106,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Action::Wait { run_id, waiting } => {
             // The run exists and costs money, so no failure here may invite the job to be retried.
             let never_retry = |error: Error| Error {
-                kind: if error.kind == Kind::Environment { Kind::Inconclusive } else { error.kind },
+                kind: if error.kind == ErrorKind::Environment { ErrorKind::Inconclusive } else { error.kind },
                 ..error
             };
             let findings = waiting.wait(&api, &run_id, Duration::ZERO).await.map_err(never_retry)?;

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::Outcome;
 use super::runs::{self, WaitArgs};
 use super::terminal::Terminal;
-use crate::antithesis::{Api, Endpoint, LaunchRequest, LaunchSettings, Patience, Run};
-use crate::build::Build;
-use crate::duration::Period;
-use crate::error::{Error, Kind, Result};
-use crate::files;
-use crate::http::Http;
-use crate::progress::Progress;
-use crate::settings::Settings;
+use crate::antithesis::{Api, Endpoint, LaunchRequest, Patience, Run};
+use crate::base::duration::Period;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::http::Http;
+use crate::base::progress::Progress;
+use crate::build::settings::Settings;
+use crate::build::{Build, LaunchSettings};
 
 #[derive(clap::Args)]
 #[group(id = "schedule")]
@@ -98,8 +98,9 @@ impl Schedule {
         let outcome = self.launch_and_wait(builds, results, terminal).await;
         let has_launched = results.iter().any(|result| result.get("run_id").is_some());
         outcome.map_err(|error| match error.kind {
-            Kind::Input | Kind::Environment if has_launched => {
-                Error { kind: Kind::Inconclusive, ..error }.within("a run was launched, so do not simply retry; then")
+            ErrorKind::Input | ErrorKind::Environment if has_launched => {
+                Error { kind: ErrorKind::Inconclusive, ..error }
+                    .within("a run was launched, so do not simply retry; then")
             }
             _ => error,
         })

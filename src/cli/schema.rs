@@ -2,12 +2,12 @@ use schemars::schema_for;
 
 use super::Outcome;
 use super::terminal::Terminal;
-use crate::error::Result;
-use crate::files;
-use crate::image::recipe::Recipe;
-use crate::rehearsal::schedule::Schedule;
-use crate::settings::Settings;
-use crate::topology::file::TopologyFile;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::build::settings::Settings;
+use crate::load::file::TopologyFile;
+use crate::oci::recipe::Recipe;
+use crate::schedule::Schedule;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,13 +3,17 @@ use std::sync::Arc;
 use super::terminal::{Terminal, plural, table};
 use super::topology_args::{SandboxArgs, SourceArgs};
 use super::{Outcome, outcome_of};
-use crate::duration::Period;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::progress::Progress;
-use crate::rehearsal::logs;
-use crate::rehearsal::smoke::{self, CommandResult, Limits, Smoke};
-use crate::verdict::Verdict;
+use crate::backend::docker::engine::Engine;
+use crate::base::duration::Period;
+use crate::base::error::{Error, Result};
+use crate::base::progress::Progress;
+use crate::base::verdict::Verdict;
+use crate::campaign;
+use crate::record::{CommandResult, Smoke, Status, logs};
+use crate::run::{Limits, Script};
+
+/// How long every node may take to be healthy once the commands have run, unless `--timeout` is less.
+const RECOVERY_LIMIT: std::time::Duration = std::time::Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,10 +33,12 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
     let build = args.source.build(&[], &workspace).await?;
-    let smoke =
-        smoke::smoke(&build, engine, &Limits { setup: args.timeout.0, command: args.command_timeout.0 }, &workspace)
-            .await?;
+    let limits =
+        Limits { setup: args.timeout.0, command: args.command_timeout.0, recovery: args.timeout.0.min(RECOVERY_LIMIT) };
+    let runner = campaign::runner_on_docker(&build, engine, limits, &workspace).await?;
+    let smoke = runner.run(&Script::Smoke).await?.smoke.expect("a smoke test is judged as one");
 
+    smoke.warnings.iter().for_each(|warning| terminal.warn(warning));
     // A script that lacks a program often says so and carries on.
     for result in smoke.commands.iter().filter(|result| result.exit_code == Some(0) && !result.stderr.trim().is_empty())
     {
@@ -59,6 +65,9 @@ fn describe(smoke: &Smoke) -> String {
         Verdict::Unknown => format!("unknown: {first_problem}"),
         Verdict::Invalid => format!("invalid: {first_problem}"),
     };
-    let rows = table(setup.into_iter().chain(smoke.commands.iter().map(row)));
+    let unmet = smoke.properties.iter().filter(|property| property.status == Status::Unmet);
+    let unmet =
+        unmet.map(|property| ["unmet".into(), super::terminal::printable(&property.name), property.summary.clone()]);
+    let rows = table(setup.into_iter().chain(smoke.commands.iter().map(row)).chain(unmet));
     format!("{rows}{verdict}\nLogs: {}", smoke.record.join("logs").display())
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::error::Error;
-use crate::progress::{Progress, Silent, Step};
-use crate::{files, settings};
+use crate::base::error::Error;
+use crate::base::files;
+use crate::base::progress::{Progress, Silent, Task};
 
 pub struct Terminal {
     pub json: bool,
@@ -81,7 +81,7 @@ impl Terminal {
     }
 
     fn paint(&self, text: &str, colour: u8) -> String {
-        let is_coloured = self.bars.is_some() && settings::variable("NO_COLOR").is_none();
+        let is_coloured = self.bars.is_some() && crate::base::environment::variable("NO_COLOR").is_none();
         if is_coloured { format!("\x1b[1;{colour}m{text}\x1b[0m") } else { text.to_owned() }
     }
 }
@@ -92,7 +92,7 @@ fn write_stdout(bytes: &[u8]) -> io::Result<()> {
 }
 
 impl Progress for Terminal {
-    fn begin(&self, what: &str, total_bytes: Option<u64>) -> Arc<dyn Step> {
+    fn begin(&self, what: &str, total_bytes: Option<u64>) -> Arc<dyn Task> {
         let Some(bars) = self.bars.as_ref().filter(|_| !self.quiet) else {
             self.note(&total_bytes.map_or(what.to_owned(), |bytes| format!("{what} ({})", HumanBytes(bytes))));
             return Arc::new(Silent);
@@ -119,7 +119,7 @@ impl Progress for Terminal {
     }
 }
 
-impl Step for ProgressBar {
+impl Task for ProgressBar {
     fn set_position(&self, bytes: u64) {
         Self::set_position(self, bytes);
     }

@@ -2,15 +2,15 @@ use std::sync::Arc;
 
 use super::terminal::Terminal;
 use super::topology_args::{SandboxArgs, SourceArgs};
-use super::{Outcome, outcome_of, report, test_all};
-use crate::duration::Period;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::progress::Progress;
-use crate::rehearsal::schedule::{Drive, Family, Kind, MAX_PARALLEL, Target, Wishes, zone_named};
-use crate::rehearsal::{Limits, Rehearsal, Script};
-use crate::topology::Plan;
-use crate::yaml::Scalar;
+use super::{Outcome, matrix, outcome_of, report};
+use crate::backend::docker::engine::Engine;
+use crate::base::duration::Period;
+use crate::base::error::Result;
+use crate::base::progress::Progress;
+use crate::base::yaml::Scalar;
+use crate::campaign::{self, Test, TestOptions};
+use crate::run::Limits;
+use crate::schedule::{Drive, FaultKind, GeneratorOptions, MAX_PARALLEL, Target, Targets};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -83,70 +83,40 @@ fn variable(pair: &str) -> Result<(String, Scalar), &'static str> {
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let are_kinds_chosen = !args.faults.is_empty();
-    let mut kinds = if are_kinds_chosen { Kind::parse_list(&args.faults)? } else { Kind::DEFAULT.into() };
+    // A misspelt kind should not cost a build.
+    FaultKind::parse_list(&args.faults)?;
     let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
     let build = args.source.build(&args.template, &workspace).await?;
     let build = if args.trace { build.with_trace_logging()? } else { build };
 
-    let avoided = avoided_kinds(&build.plan)?;
-    let (had_kinds, zones) = (!kinds.is_empty(), zones(&build.plan, &args.zones)?);
-    let is_named = |kind: &Kind| args.faults.iter().any(|name| name.replace('-', "_") == kind.to_string());
-    kinds.retain(|kind| !avoided.contains(kind) || is_named(kind));
-    if had_kinds && kinds.is_empty() && !args.all {
-        return Err(Error::input("the topology avoids all of these faults").help("name each kind that you want"));
-    }
-    if (args.helix || !args.zones.is_empty()) && !args.all && kinds.iter().all(|kind| kind.family() != Family::Disk) {
-        let error = Error::input("--zones and --helix shape disk faults, and this run has none");
-        return Err(error.help("add --faults disk"));
-    }
-
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    terminal.note(&format!("Seed {seed}"));
-    let target = (!args.target.is_empty()).then_some(Target::Several(args.target));
-    let wishes = Wishes {
+    let targets: Vec<Target> = args.target.into_iter().map(Target::from).collect();
+    let generator = GeneratorOptions {
         seed,
         duration: args.duration.0,
-        kinds,
-        target,
+        target: (!targets.is_empty()).then_some(Targets::Several(targets)),
         parallel: args.parallel as usize,
         environment: args.env.into_iter().collect(),
         trace: args.trace,
-        zones,
         helix: args.helix,
+        ..GeneratorOptions::default()
     };
-    let rehearsal = Rehearsal::new(&build, engine, args.limits.limits(), &workspace).await?;
-    if args.all {
-        let templates = if args.template.is_empty() { rehearsal.templates().await? } else { args.template };
-        return test_all::run(&rehearsal, &templates, (wishes, &avoided), args.allow_unreached, terminal).await;
+    let (faults, zones, templates) = (args.faults, args.zones, args.template);
+    let options = TestOptions { generator, faults, zones, templates, allows_unreached: args.allow_unreached };
+    let test = Test::new(options, &build.plan)?;
+    if !args.all {
+        test.check_kinds()?;
     }
-    let results = rehearsal
-        .run(Script::Generated { wishes, templates: &args.template, are_kinds_chosen }, args.allow_unreached)
-        .await?;
+    terminal.note(&format!("Seed {seed}"));
+    let runner = campaign::runner_on_docker(&build, engine, args.limits.limits(), &workspace).await?;
+    if args.all {
+        let matrix = campaign::matrix(&runner, &test).await?;
+        terminal.result(&matrix, || matrix::describe(&matrix));
+        return Ok(outcome_of(matrix.verdict));
+    }
+    let results = test.run(&runner).await?;
+    report::warn(&results, terminal);
     terminal.result(&report::summary(&results), || report::describe(&results));
     Ok(outcome_of(results.verdict))
-}
-
-fn avoided_kinds(plan: &Plan) -> Result<Vec<Kind>> {
-    let mut kinds =
-        Kind::parse_list(&plan.faults.avoid).map_err(|error| plan.source.locate(&["faults", "avoid"], error))?;
-    // A random snapshot is always followed by its restore.
-    kinds.extend(kinds.contains(&Kind::Restore).then_some(Kind::Snapshot));
-    Ok(kinds)
-}
-
-/// Each with what it is spared, which is nothing for one that was asked for.
-fn zones(plan: &Plan, named: &[String]) -> Result<Vec<(String, Vec<String>)>> {
-    const WORDS: [&str; 4] = ["bit_flip", "copy_chunk", "restore", "helix"];
-    for (name, zone) in &plan.faults.zones {
-        if let Some(word) = zone.avoid.iter().find(|word| !WORDS.contains(&word.as_str())) {
-            let error = Error::input(format!("a zone cannot avoid `{word}`")).suggest(word, WORDS);
-            return Err(plan.source.locate(&["faults", "zones", name, "avoid"], error));
-        }
-    }
-    if named.is_empty() {
-        return Ok(plan.faults.zones.iter().map(|(name, zone)| (name.clone(), zone.avoid.clone())).collect());
-    }
-    named.iter().map(|name| zone_named(&plan.faults, name).map(|_| (name.clone(), Vec::new()))).collect()
 }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::build::{self, Build, LEDGER_FILE, RunChanges, Wanted, Workspace};
-use crate::catalog::Catalog;
-use crate::error::{Error, Result};
-use crate::topology::{PlanOptions, Source};
+use crate::base::catalog::Catalog;
+use crate::base::error::{Error, Result};
+use crate::base::files::LEDGER_FILE;
+use crate::build::{self, Build, RunChanges, Wanted, Workspace};
+use crate::load::Source;
+use crate::plan::PlanOptions;
 
 /// Which topology.
 #[derive(clap::Args)]

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::Outcome;
 use super::terminal::{Terminal, plural};
 use super::topology_args::SourceArgs;
-use crate::duration::Period;
-use crate::engine::Engine;
-use crate::error::Result;
-use crate::files::shown;
-use crate::rehearsal::in_place::{InPlace, OldData};
+use crate::backend::docker::engine::Engine;
+use crate::base::duration::Period;
+use crate::base::error::Result;
+use crate::base::files::shown;
+use crate::run::in_place::{InPlace, OldData};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Linter;
 use super::rules::*;
-use crate::compose::{Mount, items};
-use crate::error::{Result, closest};
-use crate::files::MAX_TEXT_BYTES;
-use crate::rehearsal::composer::Prefix;
-use crate::topology::{Service, TEST_FOLDER, WORKLOAD};
-use crate::tree::{self, Content, Entry, Tree};
+use crate::base::error::{Result, closest};
+use crate::base::files::MAX_TEXT_BYTES;
+use crate::base::json::items;
+use crate::base::tree::{self, Content, Entry, Tree};
+use crate::plan::compose::Mount;
+use crate::plan::{Prefix, Service, TEST_FOLDER, WORKLOAD};
 
 /// How the SDKs, the raw protocol and topo's own helper emit the event.
 const SETUP_CALLS: [&str; 6] = [

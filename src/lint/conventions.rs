@@ -2,18 +2,10 @@
 
 use super::Linter;
 use super::rules::*;
-use crate::compose::{Mount, items, text};
-use crate::topology::WORKLOAD;
-use crate::tree;
-
-#[derive(Clone, Debug)]
-pub struct Conventions {
-    /// Where every container's command must have its script.
-    pub scripts_folder: &'static str,
-    pub log_folder: &'static str,
-    /// The services that must log there.
-    pub servers: Vec<String>,
-}
+use crate::base::json::items;
+use crate::base::tree;
+use crate::plan::WORKLOAD;
+use crate::plan::compose::{Mount, text};
 
 impl Linter<'_> {
     pub(super) fn check_conventions(&mut self) {

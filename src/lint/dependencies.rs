@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::Linter;
 use super::rules::*;
-use crate::compose::as_mapping;
-use crate::topology::Service;
+use crate::base::json::as_mapping;
+use crate::plan::Service;
 
 const LONGEST_CYCLE_SHOWN: usize = 10;
 

@@ -1,28 +1,28 @@
 //! Finds what would break or waste an Antithesis run. It needs no engine and no network.
 
+mod accepted;
 mod commands;
 mod conventions;
 mod dependencies;
 mod networks;
 pub mod rules;
+mod scan;
 mod secrets;
 mod services;
 mod shipped;
 
-use std::collections::HashSet;
 use std::fmt;
-use std::path::{Path, PathBuf};
 
-pub use conventions::Conventions;
+pub use accepted::{accept, read_accepted};
 use rules::Rule;
 pub use rules::Severity;
 pub use secrets::secrets_in_image;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
-use crate::image::Store;
-use crate::topology::{Plan, Service};
-use crate::yaml::{Document, dotted};
+use crate::base::error::Result;
+use crate::base::yaml::dotted;
+use crate::oci::Store;
+use crate::plan::{Plan, Service};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
@@ -66,56 +66,6 @@ impl fmt::Display for Finding {
         let severity = if self.severity == Severity::Error { "error" } else { "warning" };
         let place = self.line.map_or(file.clone(), |line| format!("{file}:{line}: {path}"));
         write!(f, "{severity}[{rule}] {place}\n  {message}: {consequence}\n  fix: {fix}")
-    }
-}
-
-/// Findings that someone has accepted.
-#[derive(Clone, Debug, Default)]
-pub struct Ignored {
-    /// Each everywhere, or for one service.
-    rules: HashSet<(&'static str, Option<String>)>,
-    /// The files whose credentials may be shipped.
-    secrets: HashSet<PathBuf>,
-}
-
-impl Ignored {
-    /// Each entry is `RULE`, `RULE:SERVICE` or `shipped-secret:FILE`, with the file's path from the working folder.
-    pub fn add(&mut self, entries: &[String]) -> Result<()> {
-        self.add_from(Path::new(""), entries)
-    }
-
-    /// A file's path may also be from the document's own folder.
-    pub fn read(entries: &[String], document: &Document, place: &[&str]) -> Result<Self> {
-        let mut ignored = Self::default();
-        let folder = Path::new(&document.file).parent().unwrap_or(Path::new(""));
-        ignored.add_from(folder, entries).map(|()| ignored).map_err(|error| document.locate(place, error))
-    }
-
-    fn add_from(&mut self, folder: &Path, entries: &[String]) -> Result<()> {
-        for entry in entries {
-            let (id, subject) =
-                entry.split_once(':').map_or((entry.as_str(), None), |(id, rest)| (id, Some(rest.trim())));
-            let unknown = || {
-                Error::input(format!("there is no lint rule `{id}`")).suggest(id, rules::ALL.iter().map(|rule| rule.id))
-            };
-            let rule = *rules::ALL.iter().find(|rule| rule.id == id).ok_or_else(unknown)?;
-            match subject {
-                Some(file) if rule == rules::SHIPPED_SECRET => {
-                    self.secrets.extend(folder.join(file).canonicalize().or_else(|_| Path::new(file).canonicalize()));
-                }
-                service => _ = self.rules.insert((rule.id, service.map(str::to_owned))),
-            }
-        }
-        Ok(())
-    }
-
-    fn accepts_secrets_of(&self, real_path: &Path) -> bool {
-        self.secrets.contains(real_path)
-    }
-
-    fn covers(&self, rule: &Rule, service: Option<&Service>) -> bool {
-        let names = service.into_iter().flat_map(|service| [service.name.as_str(), service.group()]);
-        names.map(|name| Some(name.to_owned())).chain([None]).any(|name| self.rules.contains(&(rule.id, name)))
     }
 }
 
@@ -170,7 +120,7 @@ impl Linter<'_> {
         path: String,
         message: impl fmt::Display,
     ) {
-        if !self.plan.lint_ignore.covers(rule, service) {
+        if !self.plan.lint_ignore.covers(rule.id, service) {
             let service = service.map(|service| service.name.clone());
             self.findings.push(Finding { service, ..Finding::new(rule, place, path, message) });
         }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::Linter;
 use super::rules::*;
-use crate::compose::{self, as_mapping, entries, is_true, items};
+use crate::base::json::{as_mapping, entries, items};
+use crate::plan::compose::{self, is_true};
 
 impl Linter<'_> {
     pub(super) fn check_networks(&mut self) {

@@ -122,9 +122,9 @@ rules! {
     CRLF_SHEBANG "crlf-shebang" Error
         "the system looks for an interpreter whose name ends in a carriage return"
         "save it with Unix line ends, and keep them with .gitattributes"
-    NO_DRIVER "no-driver" Error
+    NO_DRIVER "no-driver" Warning
         "Test Composer has nothing to run under faults"
-        "add a parallel_driver_, serial_driver_, singleton_driver_ or anytime_ command"
+        "unless the container's own process does the work, add a parallel_driver_, serial_driver_, singleton_driver_ or anytime_ command"
     SEVERAL_FIRST "several-first" Warning
         "exactly one of them runs in each timeline, not all"
         "merge them, unless they are alternatives"

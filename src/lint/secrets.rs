@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::rules::SHIPPED_SECRET;
+use super::scan::{self, Credential, UserFile};
 use super::{Finding, Linter};
-use crate::error::Result;
-use crate::files::shown;
-use crate::image::dockerfile::DockerBuild;
-use crate::image::recipe::{ImagePlan, read_copy};
-use crate::image::{Image, Store};
-use crate::secrets::{self, Credential, UserFile};
-use crate::topology::{ENV_FILE, Plan};
-use crate::tree::{self, Content, Entry, Tree};
+use crate::base::error::Result;
+use crate::base::files::shown;
+use crate::base::tree::{self, Content, Entry, Tree};
+use crate::oci::dockerfile::DockerBuild;
+use crate::oci::recipe::{ImagePlan, read_copy};
+use crate::oci::{Image, Store};
+use crate::plan::{ENV_FILE, Plan};
 
 impl Linter<'_> {
     pub(super) fn check_secrets(&mut self, store: Option<&Store>) -> Result<()> {
@@ -48,7 +48,7 @@ pub fn secrets_in_image(plan: &Plan, build: &DockerBuild, image: &Image, store: 
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
-    let held = secrets::find_in_image(image, store)?;
+    let held = scan::find_in_image(image, store)?;
     let shipped = |(file, credentials): (&UserFile, Vec<Credential>)| {
         credentials.iter().find(|credential| credential.is_among(&held)).map(|shipped| finding(plan, file, shipped))
     };
@@ -62,15 +62,15 @@ fn leaks<'a>(
     store: Option<&Store>,
 ) -> Result<Vec<(&'a UserFile, Vec<Credential>)>> {
     let mut leaks = Vec::new();
-    for (file, mut credentials) in secrets::find(files, store)? {
+    for (file, mut credentials) in scan::find(files, store)? {
         let real = file.path.canonicalize().unwrap_or_else(|_| file.path.clone());
-        if plan.lint_ignore.accepts_secrets_of(&real) {
+        if plan.lint_ignore.secrets.contains(&real) {
             continue;
         }
         if plan.test_keys.values().any(|key| *key == real) {
             credentials.retain(|credential| !credential.may_be_test_key());
         }
-        secrets::drop_committed_keys(&file.path, &mut credentials)?;
+        scan::drop_committed_keys(&file.path, &mut credentials)?;
         credentials.sort_by_key(Credential::may_be_test_key);
         if !credentials.is_empty() {
             leaks.push((file, credentials));
@@ -86,7 +86,7 @@ fn finding(plan: &Plan, file: &UserFile, credential: &Credential) -> Finding {
     if credential.may_be_test_key() {
         fix += "; if it is a test key, commit it to git";
     }
-    if plan.lint_ignore.covers(SHIPPED_SECRET, None) {
+    if plan.lint_ignore.covers(SHIPPED_SECRET.id, None) {
         fix += &format!("; a bare `{}` accepts nothing, so to accept this file write `{entry}`", SHIPPED_SECRET.id);
     } else {
         fix += &format!("; to accept this file, add `{entry}` to lint_ignore");

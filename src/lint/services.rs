@@ -2,9 +2,9 @@
 
 use super::Linter;
 use super::rules::*;
-use crate::compose::{is_true, text};
-use crate::image::Reference;
-use crate::topology::Service;
+use crate::oci::Reference;
+use crate::plan::Service;
+use crate::plan::compose::{is_true, text};
 
 impl Linter<'_> {
     pub(super) fn check_services(&mut self) {

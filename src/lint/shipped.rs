@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::Linter;
 use super::rules::*;
-use crate::compose::{self, CommonHostPath, HostPath, HostPathKind, as_mapping};
-use crate::topology::ENV_FILE;
-use crate::tree::{self, Content, Entry};
+use crate::base::json::as_mapping;
+use crate::base::tree::{self, Content, Entry};
+use crate::plan::ENV_FILE;
+use crate::plan::compose::{self, CommonHostPath, HostPath, HostPathKind};
 
 /// Folders that by convention hold what containers write.
 const STATE_FOLDERS: [&str; 4] = ["data", "log", "logs", "volumes"];
@@ -59,7 +60,7 @@ impl Linter<'_> {
             };
             self.at_keys(rule, &place, format_args!("{written} {problem}"));
         }
-        for (name, volume) in compose::entries(&self.plan.compose["volumes"]) {
+        for (name, volume) in crate::base::json::entries(&self.plan.compose["volumes"]) {
             let Some(folder) = compose::bound_folder(volume).filter(|folder| compose::bundle_path(folder).is_none())
             else {
                 continue;
@@ -73,7 +74,7 @@ impl Linter<'_> {
     fn is_link_out(&self, path: &str) -> bool {
         let (files, on_disk) = (&self.plan.files, self.beside_source(path));
         let was_skipped = files.get(path).is_none() && Path::new(&on_disk).exists();
-        !path.is_empty() && !crate::bundle::OWN_FILES.contains(&path) && (was_skipped || files.link_on(path).is_some())
+        !path.is_empty() && !crate::plan::OWN_FILES.contains(&path) && (was_skipped || files.link_on(path).is_some())
     }
 
     fn holds_state(&self, path: &str, kind: &HostPathKind) -> bool {
@@ -84,7 +85,7 @@ impl Linter<'_> {
 
     /// The file that `content` will be read from.
     pub(super) fn origin(&self, content: &Content) -> Option<String> {
-        if let Content::Disk { path, .. } = content { Some(crate::files::shown(path)) } else { None }
+        if let Content::Disk { path, .. } = content { Some(crate::base::files::shown(path)) } else { None }
     }
 
     fn beside_source(&self, name: &str) -> String {

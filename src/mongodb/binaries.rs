@@ -1,9 +1,9 @@
 //! Which MongoDB goes into the images: a conda-forge release, or the user's own build.
 
 use super::cluster::{Cluster, Role, SERVER_IMAGE};
-use crate::error::{Error, Result};
-use crate::image::recipe::OwnPrograms;
-use crate::topology::{Plan, PlanOptions};
+use crate::base::error::{Error, Result};
+use crate::oci::recipe::OwnPrograms;
+use crate::plan::{Plan, PlanOptions};
 
 /// The conda environment of the server image's recipe that holds mongod and mongos.
 const SERVER_ENVIRONMENT: &str = "server";

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::binaries::Version;
 use super::suite::Arguments;
-use crate::compose::entries;
-use crate::error::{Error, Result};
-use crate::files::{self, shown};
-use crate::tree::{Content, Entry, Links, Tree};
-use crate::yaml::Document;
+use crate::base::error::{Error, Result};
+use crate::base::files::{self, shown};
+use crate::base::json::entries;
+use crate::base::tree::{Content, Entry, Links, Tree};
+use crate::base::yaml::Document;
 
 /// Where resmoke expects the checkout in the workload, as a tree path.
 pub const IN_IMAGE: &str = "mongo";
@@ -144,7 +144,7 @@ fn flags_off_by_default(idl: &Path, without_unreleased: bool) -> Result<Vec<Stri
     let is_off = |flag: &serde_json::Value| match flag["incremental_rollout_phase"].as_str() {
         Some("in_development") => !without_unreleased,
         Some("rollout" | "released") => false,
-        _ => !crate::compose::is_true(&flag["default"]),
+        _ => !crate::plan::compose::is_true(&flag["default"]),
     };
     let document = Document::parse(shown(idl), text)?;
     Ok(entries(&document.value["feature_flags"])

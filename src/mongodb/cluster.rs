@@ -7,12 +7,10 @@ use serde_json::{Value, json};
 use super::binaries::Version;
 use super::flags::Flags;
 use super::suite_files::{PRIVATE_FOLDER, SHIPPED_FOLDER};
-use crate::image::Reference;
-use crate::lint::Conventions;
-use crate::topology::file::ServiceSpec;
-use crate::topology::{Plan, Probes, Service, WORKLOAD};
-use crate::tree::{Entry, Tree};
-use crate::{files, shell};
+use crate::base::tree::{Entry, Tree};
+use crate::base::{files, shell};
+use crate::oci::Reference;
+use crate::plan::{Conventions, Plan, Probes, Service, ServiceSpec, WORKLOAD};
 
 pub const SERVER_IMAGE: &str = "mongo-binaries";
 const FORM_CLUSTER: &str = "form_cluster.py";

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
-use crate::yaml::{Document, or_default};
+use crate::base::error::{Error, Result};
+use crate::base::yaml::{Document, or_default};
 
 /// These follow from the topology, or would hide the server from its container.
 const RESERVED: [&str; 13] = [

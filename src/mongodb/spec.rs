@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 use super::binaries::Version;
 use super::cluster::{Cluster, MAX_MEMBERS, MAX_VOTERS, ReplicaSet, Role, Server};
 use super::flags::Flags;
-use crate::error::Result;
-use crate::topology::MAX_SERVICES;
-use crate::yaml::{Document, Scalar};
+use crate::base::error::Result;
+use crate::base::yaml::{Document, Scalar};
+use crate::plan::MAX_SERVICES;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

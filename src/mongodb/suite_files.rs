@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::Cluster;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::tree::{self, Entry};
-use crate::yaml::{Document, scalar_text};
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::tree::{self, Entry};
+use crate::base::yaml::{Document, scalar_text};
 
 const FILE_OPTIONS: [&str; 7] = [
     KEY_FILE,

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::activity::{Activity, Slice};
-use crate::check::history::{Anomaly, Finding};
-use crate::error::Result;
-use crate::template::Renderer;
+use crate::base::error::Result;
+use crate::base::template::Renderer;
+use crate::check::history::activity::{Activity, Slice};
+use crate::check::models::{Anomaly, Finding};
 
 pub const TEMPLATE: &str = "history.html.tera";
 /// A longer cycle is given in words alone.

@@ -2,16 +2,16 @@
 
 use serde::Serialize;
 
-use crate::error::Result;
-use crate::rehearsal::journal::{Outcome, Results, Timeline};
-use crate::template::Renderer;
+use crate::base::error::Result;
+use crate::base::template::Renderer;
+use crate::record::{Outcome, Results, Timeline};
 
 #[derive(Serialize)]
 struct Chart<'a> {
     name: &'a str,
     ticks: Vec<Bar>,
     lanes: Vec<Lane<'a>>,
-    faults: &'a [crate::rehearsal::journal::FaultSpan],
+    faults: &'a [crate::record::FaultSpan],
 }
 
 #[derive(Serialize)]

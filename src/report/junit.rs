@@ -1,7 +1,7 @@
 //! JUnit XML, which every CI system shows.
 
 use super::escape;
-use crate::verdict::Verdict;
+use crate::base::verdict::Verdict;
 
 pub struct Suite {
     pub name: String,

@@ -1,9 +1,9 @@
 //! Results in the forms that other tools and people read. Nothing here does I/O.
 
-pub mod activity;
 pub mod history;
 pub mod html;
 pub mod junit;
+pub mod run;
 pub mod tla;
 pub mod trace;
 

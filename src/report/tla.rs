@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::check::trace::{Step, Trace};
-use crate::error::Result;
-use crate::template::Renderer;
-use crate::tree::{Entry, Tree};
+use crate::base::error::Result;
+use crate::base::template::Renderer;
+use crate::base::tree::{Entry, Tree};
+use crate::check::trace::{Trace, Transition};
 
 pub const MODULE: &str = "RaftMongoTrace";
 pub const TEMPLATE: &str = "RaftMongoTrace.tla.tera";
@@ -13,9 +13,9 @@ const CONFIGURATION: &str = "INIT Init\nNEXT Next\nINVARIANTS\n  NoTwoPrimariesI
                              NeverRollbackBeforeCommitPoint\n  NewLeaderHoldsCommitted\n";
 
 pub fn render(trace: &Trace, template: &str) -> Result<Tree> {
-    let line = |(number, Step { server, action, file, line }): (usize, &Step)| {
+    let line = |(number, Transition { server, action, file, line }): (usize, &Transition)| {
         let mut parts: Vec<String> =
-            crate::compose::entries(&json!(action)).map(|(_, part)| expression(part)).collect();
+            crate::base::json::entries(&json!(action)).map(|(_, part)| expression(part)).collect();
         parts.insert(1, server.to_string());
         let comma = if number + 1 < trace.steps.len() { "," } else { "" };
         format!("    <<{}>>{comma} \\* {}: {}:{line}\n", parts.join(", "), number + 1, comment(file))

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use crate::base::error::Result;
+use crate::base::template::Renderer;
 use crate::check::trace::{Finding, Lane};
-use crate::error::Result;
-use crate::template::Renderer;
 
 pub const TEMPLATE: &str = "trace.html.tera";
 

@@ -75,7 +75,7 @@ fn a_damaged_cache_is_rebuilt() {
 #[tokio::test]
 async fn rot_that_no_stamp_shows_is_caught_on_the_way_out() {
     use futures_util::StreamExt;
-    use topo::image::{Digest, Store, archive};
+    use topo::oci::{Digest, Store, archive};
 
     let folder = Folder::with_own_cache();
     let (store, digest) = (std::sync::Arc::new(Store::open(&folder.cache).unwrap()), Digest::of("whole"));

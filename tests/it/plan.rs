@@ -123,9 +123,11 @@ fn init_makes_a_copy_that_wins_over_the_built_in_and_never_overwrites() {
 #[test]
 fn the_schemas_accept_the_built_in_files_and_reject_a_misspelt_key() {
     let folder = Folder::new();
-    for (format, shelf, file) in [("topology", "topologies", "topology.yml"), ("image", "base_images", "image.yml")] {
+    for (format, data_folder, file) in
+        [("topology", "topologies", "topology.yml"), ("image", "base_images", "image.yml")]
+    {
         let validator = jsonschema::validator_for(&folder.json(&format!("topo schema {format}"))).unwrap();
-        for entry in project_path(shelf).read_dir().unwrap() {
+        for entry in project_path(data_folder).read_dir().unwrap() {
             let text = std::fs::read_to_string(entry.unwrap().path().join(file)).unwrap();
             let mut yaml: serde_yaml::Value = serde_yaml::from_str(&text).unwrap();
             yaml.apply_merge().unwrap();

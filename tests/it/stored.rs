@@ -1,10 +1,10 @@
 //! Files that releases wrote, which every later release must open. Add samples; never edit one.
 
 use serde_json::Value;
-use topo::files::Stored;
-use topo::rehearsal::journal::Results;
-use topo::rehearsal::schedule::Schedule;
-use topo::rehearsal::smoke::Smoke;
+use topo::base::files::Stored;
+use topo::record::Results;
+use topo::record::Smoke;
+use topo::schedule::Schedule;
 
 use crate::support::{Folder, project_path};
 

@@ -1,117 +1,209 @@
-"""Prints every SDK message of a run, each request to stop faults and each arrival at a point.
+"""Follows the files that a run's containers write, and prints one JSON report for each find."""
 
-The SDKs truncate their output file when a process starts. So each such path is leased: the kernel
-holds back whoever opens it until we have set that file aside for them and put a new one in place.
-"""
-
-import contextlib
 import fcntl
-import itertools
 import json
 import os
 import resource
 import signal
-import subprocess
+import stat
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+
+import leases
+import tools
+from tools import ARRIVALS, REQUESTS, ROOT
 
 Job = dict[str, Any]
 
-ROOT = Path("/topo")
-REQUESTS = ROOT / "stop/requests"
-ARRIVALS = ROOT / "points/.arrivals"
 POLL_SECONDS = 0.1
-STOP_FAULTS = f"""#!/bin/sh
-# Asks topo to stop faults for $1 seconds, and returns once they have stopped.
-read -r token </proc/sys/kernel/random/uuid
-echo "$token $1" >>{REQUESTS}
-tries=0
-while [ ! -e "{REQUESTS.parent}/$token" ] && [ $((tries += 1)) -le 600 ]; do sleep 0.1; done
-"""
-HOOK = f"""#!/bin/sh
-# Waits at the point $1 for as long as a schedule holds it there. Exits 1 if it is to fail.
-case $1 in */*) mark=${{1%%/*}}+${{1#*/}} ;; *) mark=$1 ;; esac
-[ -s "$TOPO_POINTS/$mark" ] || exit 0
-read -r token </proc/sys/kernel/random/uuid
-echo "$token ${{TOPO_POINTS##*/}} $1" >>{ARRIVALS}
-until [ -s "{ARRIVALS.parent}/$token" ]; do sleep 0.1; done
-read -r code <"{ARRIVALS.parent}/$token"
-exit "$code"
-"""
+# A program that has only just found a file may not have opened it yet.
+SETTLING_SECONDS = 1.0
+BLOCK_BYTES = 4 << 20
+REMEMBERED_BYTES = 4096
+MOST_SUSPECT_LINES = 100
 
 
-def lease(name: str) -> int:
-    spare = ROOT / "open" / f".{name}"
-    descriptor = os.open(spare, os.O_RDONLY | os.O_CREAT)
-    os.fchmod(descriptor, 0o666)
-    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGRTMIN)
-    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    return descriptor
+class Reporter:
+    def __init__(self) -> None:
+        self.count = 0
+
+    def __call__(self, kind: str, **fields: object) -> None:
+        print(json.dumps({"is": kind, **fields}))
+        self.count += 1
 
 
-def hand_out_files(names: dict[int, str]) -> None:
-    # A rootless engine does not allow this, and then the race for a file is only closer.
-    with contextlib.suppress(PermissionError):
-        os.nice(-20)
-    for number in itertools.count():
-        # For a lease, the field that Python calls si_status holds the descriptor.
-        descriptor = signal.sigwaitinfo([signal.SIGRTMIN]).si_status
-        name = names.pop(descriptor)
-        names[lease(name)] = name
-        os.link(ROOT / "open" / name, ROOT / "sdk" / name / f"{number}.process")
-        os.rename(ROOT / "open" / f".{name}", ROOT / "open" / name)
-        os.close(descriptor)
+report = Reporter()
 
 
-def has_writer(file: BinaryIO) -> bool:
-    try:
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError:
-        return True
-    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
+class Followed:
+    """A file that is read as it grows, whatever happens to its name."""
+
+    def __init__(self, path: Path, node: str) -> None:
+        self.path, self.node = path, node
+        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.offset, self.last_read, self.unfinished = 0, b"", b""
+        self.changed_at = time.monotonic()
+
+    def take(self, lines: bytes) -> None:
+        raise NotImplementedError
+
+    def start_again(self) -> None:
+        self.offset, self.last_read, self.unfinished = 0, b"", b""
+
+    def read(self) -> None:
+        start = self.offset - len(self.last_read)
+        if os.pread(self.descriptor, len(self.last_read), start) != self.last_read:
+            self.start_again()
+        end = os.fstat(self.descriptor).st_size
+        while self.offset < end and (block := os.pread(self.descriptor, BLOCK_BYTES, self.offset)):
+            self.offset += len(block)
+            self.last_read, self.changed_at = block[-REMEMBERED_BYTES:], time.monotonic()
+            whole, _, self.unfinished = (self.unfinished + block).rpartition(b"\n")
+            self.take(whole)
+
+    def is_settled(self) -> bool:
+        return time.monotonic() - self.changed_at > SETTLING_SECONDS
+
+    def is_finished(self) -> bool:
+        return self.is_settled() and os.fstat(self.descriptor).st_nlink == 0
+
+    def close(self) -> None:
+        os.close(self.descriptor)
 
 
-def report_new_lines(files: dict[Path, BinaryIO]) -> None:
-    for path in [*ROOT.glob("sdk/*/*"), REQUESTS, ARRIVALS]:
-        if path not in files:
-            files[path] = path.open("rb")
-        file = files[path]
-        # A service's own files stay, since topo also looks there for setup_complete.
-        is_finished = path.parent.name.startswith("+") and not has_writer(file)
-        for line in file.readlines():
-            if not line.endswith(b"\n"):
-                file.seek(-len(line), os.SEEK_CUR)
-                break
-            origin = ("/" if path in (REQUESTS, ARRIVALS) else "") + path.parent.name
-            print(json.dumps({"origin": origin, "line": line.decode(errors="replace")}))
-        if is_finished:
-            files.pop(path).close()
-            path.unlink()
-    sys.stdout.flush()
+class Inbox(Followed):
+    def take(self, lines: bytes) -> None:
+        for line in lines.splitlines():
+            kind = "quiet" if self.path == REQUESTS else "arrival"
+            report(kind, line=line.decode(errors="replace"))
 
 
-def prepare(job: Job) -> dict[int, str]:
-    for folder in ("open", "stop", "clock", "points", "tools"):
-        (ROOT / folder).mkdir(exist_ok=True)
-    for inbox in (REQUESTS, ARRIVALS):
-        inbox.touch()
-        inbox.chmod(0o666)
-    for name, script in {"stop_faults": STOP_FAULTS, "hook": HOOK}.items():
-        (ROOT / "tools" / name).write_text(script)
-        (ROOT / "tools" / name).chmod(0o755)
-    if job["clocks"]:
-        source, library = Path(__file__).with_name("clock.c"), ROOT / "tools/topo_clock.so"
-        subprocess.run(["tcc", "-shared", "-nostdlib", "-o", library, source], check=True)
-    names = {}
-    for name in job["origins"]:
-        (ROOT / "sdk" / name).mkdir(exist_ok=True)
-        (ROOT / "clock" / name).write_text("0\n")
-        names[lease(name)] = name
-        os.rename(ROOT / "open" / f".{name}", ROOT / "open" / name)
-    return names
+class LogFile(Followed):
+    """Only lines that may be fatal are passed on. The files that remain are copied at the end."""
+
+    def __init__(self, path: Path, node: str, fatal_lines: list[str]) -> None:
+        super().__init__(path, node)
+        self.texts, self.room = [text.encode() for text in fatal_lines], MOST_SUSPECT_LINES
+
+    def is_suspect(self, lines: bytes) -> bool:
+        return self.room > 0 and any(text in lines for text in self.texts)
+
+    def take(self, lines: bytes) -> None:
+        for line in filter(self.is_suspect, lines.split(b"\n") if self.is_suspect(lines) else []):
+            self.room -= 1
+            report("log", node=self.node, line=line.decode(errors="replace"))
+
+    def close(self) -> None:
+        self.take(self.unfinished)
+        super().close()
+
+
+class SdkFile(Followed):
+    def take(self, lines: bytes, is_unfinished: bool = False) -> None:
+        # A program may keep other files in its output folder too.
+        is_sdk_only = self.path.suffix == ".jsonl" or self.path.is_relative_to(ROOT / "messages")
+        for line in lines.split(b"\n"):
+            if line.strip() and (is_sdk_only or b'"antithesis_' in line):
+                text = line.decode(errors="replace")
+                report("sdk", node=self.node, line=text, is_unfinished=is_unfinished)
+
+    def start_again(self) -> None:
+        self.take(self.unfinished)
+        if b'"antithesis_' in self.last_read and not self.is_settled():
+            report("lost", node=self.node, why=f"{self.path.name} was overwritten while in use")
+        super().start_again()
+
+    def has_writer(self) -> bool:
+        try:
+            fcntl.fcntl(self.descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError:
+            return True
+        fcntl.fcntl(self.descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        return False
+
+    def close(self) -> None:
+        self.take(self.unfinished, is_unfinished=bool(self.unfinished) and self.has_writer())
+        super().close()
+
+
+class OpenersFile(SdkFile):
+    """One opener's own. It is removed once that is done, since some SDKs open one for each message."""
+
+    def __init__(self, path: Path, node: str, openings: leases.Openings) -> None:
+        super().__init__(path, node)
+        self.openings = openings
+
+    def is_finished(self) -> bool:
+        return self.is_settled() and not self.has_writer()
+
+    def close(self) -> None:
+        if self.path.suffix == leases.SUFFIX:
+            # We opened it too.
+            is_shared = self.openings.take(int(self.path.stem)) > 2
+            if is_shared and os.pread(self.descriptor, 1, 0) != leases.MARK:
+                why = "two processes opened ANTITHESIS_SDK_LOCAL_OUTPUT at once, and did not append"
+                report("lost", node=self.node, why=why)
+        self.path.unlink(missing_ok=True)
+        super().close()
+
+
+def files_below(folder: Path) -> Iterator[tuple[str, Path, int]]:
+    """Each with its node and its inode. There is a folder for each node."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            path = Path(parent, name)
+            try:
+                status = path.lstat()
+            except FileNotFoundError:
+                continue
+            if stat.S_ISREG(status.st_mode):
+                yield path.relative_to(folder).parts[0], path, status.st_ino
+
+
+class Collector:
+    def __init__(self, job: Job, openings: leases.Openings) -> None:
+        self.job, self.openings = job, openings
+        self.inboxes = [Inbox(REQUESTS, ""), Inbox(ARRIVALS, "")]
+        self.files: dict[tuple[Path, str, int], Followed] = {}
+
+    def follow(self, folder: Path, node: str, path: Path) -> Followed | None:
+        if folder.name == "logs":
+            return LogFile(path, node, self.job["fatal_lines"])
+        if folder.name == "sdk" or path.name == "library":
+            return SdkFile(path, node)
+        return None if path.name.startswith(".") else OpenersFile(path, node, self.openings)
+
+    def look(self) -> None:
+        self.openings.update()
+        for folder in (ROOT / "sdk", ROOT / "messages", Path("/logs")):
+            for node, path, inode in files_below(folder):
+                if (folder, node, inode) not in self.files:
+                    try:
+                        file = self.follow(folder, node, path)
+                    except FileNotFoundError:
+                        continue
+                    if file:
+                        self.files[folder, node, inode] = file
+        for key, file in list(self.files.items()):
+            # Asked first, so that nothing can be written after the last read.
+            is_finished = file.is_finished()
+            file.read()
+            if is_finished:
+                self.files.pop(key).close()
+        for inbox in self.inboxes:
+            inbox.read()
+        sys.stdout.flush()
+
+    def finish(self) -> None:
+        self.look()
+        for file in self.files.values():
+            file.close()
+        for sign in ROOT.glob("messages/*/lost"):
+            report("lost", node=sign.parent.name, why="a process could not write a message")
+        report("end", reports=report.count)
 
 
 def collect(job: Job) -> None:
@@ -119,20 +211,21 @@ def collect(job: Job) -> None:
     # Docker 29 starts a container with room for only 1,024 open files.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    tools.prepare(job)
+    openings = leases.Openings()
     prepared, announce = os.pipe()
-    # A process of its own, so that nothing delays it: two openers that beat it share a file.
+    # A process of its own, so that nothing delays it.
     if os.fork() == 0:
-        names = prepare(job)
+        offered = leases.Leases(job["owners"], openings)
         os.write(announce, b"!")
-        hand_out_files(names)
+        offered.hand_out_forever()
     os.close(announce)
     if not os.read(prepared, 1):
         sys.exit("cannot lease files in the run's volume")
     print("ready", flush=True)
-    files: dict[Path, BinaryIO] = {}
-    while signal.SIGTERM not in signal.sigpending():
+    collector = Collector(job, openings)
+    while not signal.sigtimedwait([signal.SIGTERM], POLL_SECONDS):
         if os.waitpid(-1, os.WNOHANG)[0]:
             sys.exit("the process that hands out SDK files has died")
-        report_new_lines(files)
-        time.sleep(POLL_SECONDS)
-    report_new_lines(files)
+        collector.look()
+    collector.finish()

@@ -102,6 +102,7 @@ def damage(job: Job, path: Path, chance: random.Random) -> Iterator[range]:
 
 
 def disk(job: Job) -> None:
+    """Prints what it changed, if anything."""
     paths, kind = chosen_paths(job), job["fault"]
     if not paths:
         wanted, own = job.get("path", "data"), ", ".join(job["folders"]) or "it has none"
@@ -124,6 +125,7 @@ def disk(job: Job) -> None:
     chance = random.Random(f"{job.get('seed', 0)} {job['service']}")
     touched = [sum(1 for _ in damage(job, path, chance)) for path in files_in(paths)]
     # A zone at the end of a file is empty until the file has grown.
-    if not any(touched) and "zone" not in job:
+    if any(touched):
+        print(f"{sum(touched)} places in {sum(map(bool, touched))} files")
+    elif "zone" not in job:
         refuse("no file has any bytes there to change")
-    print(f"{sum(touched)} places in {sum(map(bool, touched))} files")

@@ -37,6 +37,7 @@ def drop(job: Job) -> None:
     rule = f"ip saddr {{ {', '.join(job['peers'])} }} {chance} drop"
     run("nft", f"{table} {{ chain arriving {{ type filter hook input priority 0; {rule}; }}; }}")
     try:
+        run("nft", f"list {table}")
         print("ready", flush=True)
         signal.pause()
     finally:
@@ -105,6 +106,7 @@ def hold(job: Job) -> None:
     held: deque[tuple[float, int]] = deque()
     run("iptables-nft", "-I", *rule)
     try:
+        run("iptables-nft", "-C", *rule)
         print("ready", flush=True)
         while True:
             while held and held[0][0] <= time.monotonic():

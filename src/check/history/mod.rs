@@ -1,101 +1,121 @@
-//! Judges a history against a model.
+//! What clients asked of a system and what they were told, in Jepsen's form.
 
-mod append;
-mod bank;
-pub mod budget;
-mod counter;
-mod finding;
-mod idempotence;
-mod linearizable;
-mod options;
-mod set;
-#[cfg(test)]
-mod tests;
-pub mod tigerbeetle;
+pub mod access;
+pub mod activity;
+mod datum;
+pub mod event;
+mod read;
+mod syntax;
 
-use std::collections::BTreeMap;
+use compact_str::CompactString;
+pub use datum::Datum;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
-pub use budget::Budget;
-pub use finding::{Anomaly, Exhibit, Finding, Witness};
-pub use options::{Consistency, FailedCas, Model, NilRead, Options};
+use crate::base::error::Error;
 
-use crate::error::{Error, Result};
-use crate::history::{Datum, History, Operation, Outcome};
+/// The process whose events are faults.
+pub const NEMESIS: &str = "nemesis";
+/// The process whose events describe the history itself, with these two functions.
+pub const NARRATOR: &str = "topo";
+pub const DECLARE: &str = "declare";
+pub const FINAL_READS_DONE: &str = "final-reads-done";
 
-/// A model's state, as named parts.
-pub type State = Vec<(String, Datum)>;
-
-pub struct Checker<'a> {
-    history: &'a History,
-    model: Model,
-    options: Options,
-    budget: Budget,
+#[derive(Default)]
+pub struct History {
+    pub file: String,
+    /// In the order of their invocations.
+    pub operations: Vec<Operation>,
+    pub faults: Vec<event::Event>,
+    /// The model and its options, as the workload that recorded this declared them.
+    pub declaration: Datum,
+    pub has_final_reads: bool,
 }
 
-impl<'a> Checker<'a> {
-    /// `flags` override what the history declares.
-    pub fn new(history: &'a History, flags: Options, budget: Budget) -> Result<Self> {
-        let options = flags.clone().or_declared(history)?;
-        let unnamed = || Error::input(format!("{} declares no model", history.file)).help("name one with --model");
-        let model = options.model.ok_or_else(unnamed)?;
-        match flags.stray_flag(model) {
-            Some(flag) => Err(Error::input(format!("the model {model} has no use for {flag}"))),
-            None => Ok(Self { history, model, options, budget }),
-        }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Ok,
+    /// It did not happen.
+    Fail,
+    /// It may have happened, or may yet.
+    Info,
+}
 
-    pub fn check(&self) -> Result<Finding> {
-        let mut finding = Finding { model: self.model.to_string(), ..Finding::default() };
-        let operations = &self.history.operations;
-        for outcome in [Outcome::Ok, Outcome::Fail, Outcome::Info] {
-            finding.count(&outcome.to_string(), operations.iter().filter(|other| other.outcome == outcome).count());
-        }
-        if !operations.iter().any(Operation::is_ok) {
-            finding.doubt(if operations.is_empty() { "the history is empty" } else { "no operation succeeded" });
-        }
-        if !self.are_final_reads_finished() {
-            finding.doubt("the final reads did not finish");
-        }
-        if let Some(resource) = self.budget.exhausted(0) {
-            finding.doubt(format!("the {resource} budget ran out"));
-            return Ok(finding);
-        }
-        match self.model {
-            Model::CasRegister | Model::Mutex | Model::Kv => linearizable::check(self, &mut finding),
-            Model::Set | Model::SetFull => set::check(self, &mut finding),
-            Model::Counter => counter::check(self, &mut finding),
-            Model::Bank => bank::check(self, &mut finding),
-            Model::ListAppend => append::check(self, &mut finding),
-            Model::Idempotence => idempotence::check(self, &mut finding),
-            Model::Tigerbeetle => tigerbeetle::check(self, &mut finding),
-        }?;
-        Ok(finding)
-    }
-
-    /// The model's state once `operation` has completed.
-    pub fn state_after(&self, operation: &Operation) -> Result<State> {
-        match self.model {
-            Model::CasRegister | Model::Mutex | Model::Kv => linearizable::state_after(self, operation),
-            Model::Set | Model::SetFull => Ok(set::state_after(self, operation)),
-            Model::Counter => counter::state_after(self, operation),
-            Model::Bank => Ok(bank::state_after(self, operation)),
-            Model::ListAppend => append::state_after(self, operation),
-            Model::Idempotence => idempotence::state_after(self, operation),
-            Model::Tigerbeetle => tigerbeetle::state_after(self.history, operation),
-        }
-    }
-
-    /// Jepsen marks each final read, and retries it until it succeeds. A workload of ours also says when all have.
-    fn are_final_reads_finished(&self) -> bool {
-        let is_final =
-            |read: &&Operation| ["final", "final?"].iter().any(|key| *read.extra.get(key) == Datum::Bool(true));
-        let attempts = self.history.operations.iter().filter(is_final);
-        let last_attempts: BTreeMap<_, _> = attempts.map(|read| ((&read.f, &read.key, &read.input), read)).collect();
-        (self.history.has_final_reads || !self.options.final_reads) && last_attempts.into_values().all(Operation::is_ok)
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
     }
 }
 
-/// The place in the file by which `operation` had completed, or else begun.
-fn moment_of(operation: &Operation) -> usize {
-    if operation.outcome == Outcome::Info { operation.invoked } else { operation.completed }
+/// An invocation with its completion.
+#[derive(Clone, Debug, Serialize)]
+pub struct Operation {
+    /// The invocation's, which is the operation's name.
+    pub index: i64,
+    pub line: usize,
+    pub process: Datum,
+    pub f: CompactString,
+    #[serde(skip_serializing_if = "Datum::is_nil")]
+    pub key: Datum,
+    pub input: Datum,
+    pub outcome: Outcome,
+    pub output: Datum,
+    /// A map of the events' other keys.
+    #[serde(skip_serializing_if = "Datum::is_nil")]
+    pub extra: Datum,
+    /// Places in the file, which decide what preceded what. One that may yet happen completes at `NEVER`.
+    #[serde(skip)]
+    pub invoked: usize,
+    #[serde(skip)]
+    pub completed: usize,
+    /// In nanoseconds, and only for pictures.
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+}
+
+pub const NEVER: usize = usize::MAX;
+
+impl Operation {
+    pub fn is_ok(&self) -> bool {
+        self.outcome == Outcome::Ok
+    }
+
+    pub fn precedes(&self, other: &Self) -> bool {
+        self.completed < other.invoked
+    }
+
+    /// Such as `read → 3`, or `cas [1 2]`.
+    pub fn describe(&self) -> String {
+        let is_answer = self.is_ok() && self.output != self.input && !self.output.is_nil();
+        let is_read = self.is_ok() && ["read", "get"].contains(&self.f.as_str());
+        let key = (!self.key.is_nil()).then(|| format!("key {}:", self.key.brief()));
+        let name = (!self.f.is_empty()).then(|| self.f.escape_debug().to_string());
+        // A transaction's answer repeats its question.
+        let is_repeated = is_read || (is_answer && access::is_transaction(self));
+        let input = (!self.input.is_nil() && !is_repeated).then(|| self.input.brief());
+        let output = (is_answer || is_read).then(|| format!("→ {}", self.output.brief()));
+        [key, name, input, output].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl History {
+    /// For an operation that the model cannot make sense of.
+    pub fn error(&self, operation: &Operation, why: impl std::fmt::Display) -> Error {
+        Error::input(format!("{}:{}: {why}", self.file, operation.line))
+    }
+
+    /// Refuses any function but these, since skipping one could hide an anomaly.
+    pub fn expect_functions(&self, known: &[&str]) -> Result<(), Error> {
+        let Some(odd) = self.operations.iter().find(|operation| !known.contains(&operation.f.as_str())) else {
+            return Ok(());
+        };
+        Err(self.error(odd, format_args!("this model has no function {:?}", odd.f)).suggest(&odd.f, known))
+    }
+
+    pub fn by_key(&self) -> IndexMap<&Datum, Vec<&Operation>> {
+        let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+        self.operations.iter().for_each(|operation| groups.entry(&operation.key).or_default().push(operation));
+        groups
+    }
 }

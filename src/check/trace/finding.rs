@@ -9,7 +9,7 @@ use super::infer::Inference;
 use super::log::Entry;
 use super::observed::{Event, Milliseconds};
 use super::spec::{Action, Id, Server};
-use crate::verdict::Verdict;
+use crate::base::verdict::Verdict;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Finding {
@@ -24,7 +24,7 @@ pub struct Finding {
     pub doubts: Vec<String>,
 }
 
-pub struct Step {
+pub struct Transition {
     pub server: Id,
     pub action: Action,
     /// The line that it explains.
@@ -136,7 +136,10 @@ impl Finding {
                 } else {
                     format!("{failed} is false, for {offender}")
                 };
-                format!("Step {step}, at {file}:{line}: {server} took {action}\n{what}\n{}", states.collect::<String>())
+                format!(
+                    "Transition {step}, at {file}:{line}: {server} took {action}\n{what}\n{}",
+                    states.collect::<String>()
+                )
             };
         self.violations.iter().map(explain).collect()
     }

@@ -3,7 +3,7 @@
 //! Logs do not name every write or append, so those are added when a later step needs them, and only
 //! as far as the server is known to have fetched. Votes, commits and rollbacks are never added.
 
-use super::finding::{Finding, Step, Violation};
+use super::finding::{Finding, Transition, Violation};
 use super::gaps;
 use super::log::Entry;
 use super::observed::{Event, ReplicaSet, What};
@@ -25,7 +25,7 @@ pub struct Inference<'a> {
     pub fetched: Vec<Entry>,
     /// What the steps being taken explain.
     cause: Option<&'a Event>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Transition>,
     pub finding: Finding,
 }
 
@@ -235,7 +235,7 @@ impl<'a> Inference<'a> {
         let failures = guard.map(|guard| ("guard", guard, server)).into_iter();
         let invariants =
             self.state.failed_invariants(server, &action).map(|(name, offender)| ("invariant", name, offender));
-        self.steps.push(Step { server, action, file: event.file.clone(), line: event.line });
+        self.steps.push(Transition { server, action, file: event.file.clone(), line: event.line });
         for failure in failures.chain(invariants) {
             if self.finding.violations.iter().all(|known| known.failed != failure.1) {
                 let violation = Violation::new(self, failure, event, &before);

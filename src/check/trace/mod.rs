@@ -13,14 +13,14 @@ mod terms;
 mod tests;
 
 pub use chart::Lane;
-pub use finding::{Finding, Step, Violation};
+pub use finding::{Finding, Transition, Violation};
 use infer::Inference;
 use observed::{ReplicaSet, What};
 use terms::Terms;
 
 pub struct Trace {
     pub finding: Finding,
-    pub steps: Vec<Step>,
+    pub steps: Vec<Transition>,
     /// One for each member, or none.
     pub lanes: Vec<Lane>,
 }

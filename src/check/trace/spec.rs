@@ -1,5 +1,5 @@
 //! RaftMongo: its variables, actions and invariants, and nothing of how a real server logs them.
-//! `templates/RaftMongoTrace.tla.tera` says the same in TLA+.
+//! `templates/report/RaftMongoTrace.tla.tera` says the same in TLA+.
 
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
 //! Each guard and invariant rejects a step. Real logs are in `tests/it/traces.rs`.
 
 use super::log::Entry;
-use super::spec::Action::*;
-use super::spec::{Action, State};
+use super::spec::Action::{self, *};
+use super::spec::State;
 
 /// Server 0 led term 1 and committed two entries with server 1. Its third is its own alone.
 fn after(more: &[(usize, Action)]) -> Vec<&'static str> {

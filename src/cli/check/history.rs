@@ -2,16 +2,16 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::check::history::budget::{DEFAULT_MEGABYTES, DEFAULT_TIME};
-use crate::check::history::{Budget, Checker, Finding, Options};
+use crate::base::duration::Period;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::verdict::Verdict;
+use crate::check::history::History;
+use crate::check::history::activity::Activity;
+use crate::check::models::budget::{DEFAULT_MEGABYTES, DEFAULT_TIME};
+use crate::check::models::{Budget, Checker, Finding, Options};
 use crate::cli::terminal::Terminal;
 use crate::cli::{Outcome, catalog, outcome_of};
-use crate::duration::Period;
-use crate::error::{Kind, Result};
-use crate::history::History;
-use crate::report::activity::Activity;
 use crate::report::history::{TEMPLATE, render};
-use crate::verdict::Verdict;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,7 +53,7 @@ struct Judged<'a> {
 
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let (history, finding) = match args.source.open() {
-        Err(error) if error.kind == Kind::Inconclusive => {
+        Err(error) if error.kind == ErrorKind::Inconclusive => {
             (History::default(), Finding { doubts: vec![error.message], ..Finding::default() })
         }
         opened => {

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::Outcome;
 use super::terminal::Terminal;
-use crate::error::Result;
-use crate::template::Renderer;
-use crate::tree::Entry;
+use crate::base::error::Result;
+use crate::base::template::Renderer;
+use crate::base::tree::Entry;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

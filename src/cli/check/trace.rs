@@ -3,14 +3,14 @@ use std::process::Command;
 
 use serde_json::json;
 
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::shown;
+use crate::base::progress::Progress;
+use crate::base::verdict::Verdict;
 use crate::check::trace::{self, Trace};
 use crate::cli::terminal::{Terminal, printable};
 use crate::cli::{Outcome, catalog, outcome_of};
-use crate::error::{Context, Error, Result};
-use crate::files::shown;
-use crate::progress::Progress;
 use crate::report::{self, tla};
-use crate::verdict::Verdict;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +37,7 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         if !trace.steps.is_empty() && (args.emit_tla.is_some() || args.tlc.is_some()) {
             let module = tla::render(trace, &catalog.template(tla::TEMPLATE)?)?;
             if let Some(folder) = &args.emit_tla {
-                let own = format!("{}-{}", number + 1, crate::topology::image_name(&finding.replica_set));
+                let own = format!("{}-{}", number + 1, crate::load::image_name(&finding.replica_set));
                 let folder = if traces.len() == 1 { folder.clone() } else { folder.join(own) };
                 module.write(&folder)?;
                 terminal.note(&format!("Wrote {}.tla", shown(&folder.join(tla::MODULE))));
@@ -74,7 +74,7 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
 }
 
 /// What TLC holds against the trace, if anything.
-fn run_tlc(jar: &Path, module: &crate::tree::Tree) -> Result<Option<String>> {
+fn run_tlc(jar: &Path, module: &crate::base::tree::Tree) -> Result<Option<String>> {
     let jar = jar.canonicalize().or_input(format_args!("cannot read {}", shown(jar)))?;
     let folder = tempfile::tempdir().or_environment("cannot make a folder for TLC")?;
     module.write(folder.path())?;
@@ -92,7 +92,7 @@ fn run_tlc(jar: &Path, module: &crate::tree::Tree) -> Result<Option<String>> {
         None if said.contains("No error has been found") => Ok(None),
         None => Err(Error::environment(format!(
             "TLC failed{}",
-            crate::rehearsal::logs::last_words(&said, &String::from_utf8_lossy(&ran.stderr))
+            crate::record::logs::last_words(&said, &String::from_utf8_lossy(&ran.stderr))
         ))),
     }
 }

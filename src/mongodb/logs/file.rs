@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::line::{Head, Said};
+use crate::base::error::{Context, Result};
+use crate::base::files::shown;
 use crate::check::trace::observed::Milliseconds;
-use crate::error::{Context, Result};
-use crate::files::shown;
 
 /// mongod cuts each attribute at 10 kB. A longer line than this is read in pieces, which are skipped.
 const LONGEST_LINE: u64 = 16 << 20;

@@ -11,10 +11,10 @@ use file::LogFile;
 use indexmap::IndexMap;
 use line::{Config, Said};
 
+use crate::base::error::{Context, Error, Result};
+use crate::base::files::shown;
 use crate::check::trace::observed::{OpTime, ReplicaSet, What};
-use crate::error::{Context, Error, Result};
-use crate::files::shown;
-use crate::topology::Plan;
+use crate::plan::Plan;
 
 pub const VERBOSITY: &str = r#"{"replication":{"verbosity":3,"heartbeats":0}}"#;
 
@@ -116,7 +116,7 @@ fn owner<'a>(file: &LogFile, known: &[(&LogFile, Owner<'a>)], is_members: bool) 
         a.zip(b).take_while(|(a, b)| a == b).count()
     }
     let likeness = |other: &LogFile| {
-        let [(folder, name), (other_folder, other_name)] = [file, other].map(|it| crate::tree::split(&it.name));
+        let [(folder, name), (other_folder, other_name)] = [file, other].map(|it| crate::base::tree::split(&it.name));
         let in_names = shared(name.bytes().chain([0]), other_name.bytes().chain([0]));
         (folder == other_folder, shared(folder.split('/'), other_folder.split('/')), in_names)
     };

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::mem::discriminant;
 
 use super::fixture::Options;
-use crate::error::{Error, Result};
-use crate::yaml::Document;
+use crate::base::error::{Error, Result};
+use crate::base::yaml::Document;
 
 const WITH_A_VALUE: [&str; 15] = [
     "--additionalFeatureFlags",

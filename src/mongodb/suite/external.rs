@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Arguments;
-use crate::compose::items;
+use crate::base::json::items;
+use crate::base::shell;
 use crate::mongodb::checkout::IN_IMAGE;
-use crate::shell;
 
 /// These restart servers, step them down, or assume that nothing else does.
 const INCOMPATIBLE_HOOKS: [&str; 3] = ["CheckOrphansDeleted", "CleanEveryN", "ContinuousStepdown"];

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result};
-use crate::yaml::{Document, Scalar, or_default};
+use crate::base::error::{Error, Result};
+use crate::base::yaml::{Document, Scalar, or_default};
 
 pub const PLACE: [&str; 2] = ["executor", "fixture"];
 const CLASSES: [&str; 3] = ["MongoDFixture", "ReplicaSetFixture", "ShardedClusterFixture"];

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::Arguments;
 use super::fixture::{Fixture, Options, PLACE, SetKeys, Sharded, refusal};
 use super::parameters::{Context, merged};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::yaml::Document;
 use crate::mongodb::binaries::Version;
 use crate::mongodb::cluster::{Cluster, MAX_MEMBERS, MAX_VOTERS, ReplicaSet, Role, Server};
-use crate::yaml::Document;
 
 const BASE_PORT: u16 = 20_000;
 /// resmoke gives each fixture this many, and fails past them.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Arguments;
 use super::arguments::CacheSize;
 use super::fixture::Options;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::mongodb::binaries::Version;
 use crate::mongodb::cluster::Role;
 use crate::mongodb::flags::{Flags, check_flag};

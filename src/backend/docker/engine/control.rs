@@ -1,0 +1,167 @@
+//! Acts on single containers, and starts the helpers that act inside them.
+
+use bollard::errors::Error::{DockerContainerWaitError, DockerResponseServerError};
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions};
+use bollard::query_parameters::EventsOptions;
+use futures_util::{Stream, StreamExt};
+
+use super::{Container, Engine, Labels};
+use crate::base::error::{Context, Result};
+
+/// A log's `max-size`, in place of whatever limit the engine has.
+pub const NEVER_ROTATED: &str = "1000g";
+
+/// What a helper shares with a node. It has no network otherwise.
+#[derive(Clone, Copy)]
+pub enum Sharing<'a> {
+    /// These volumes, whose files it may lease.
+    Collector(&'a [(String, String)]),
+    /// Nothing, and it may change its own network.
+    Scratch,
+    Network(&'a Container),
+    Processes(&'a Container),
+    /// Each volume, and where to mount it.
+    Volumes(&'a [(String, String)]),
+}
+
+pub struct HelperSpec<'a> {
+    pub image: &'a str,
+    pub command: Vec<String>,
+    pub label: (&'a str, &'a str),
+    /// A volume, and where to mount it.
+    pub volume: Option<(&'a str, &'a str)>,
+    pub sharing: Sharing<'a>,
+}
+
+pub struct ContainerEvent {
+    pub id: String,
+    /// Since 1970, by the engine's clock.
+    pub seconds: i64,
+    pub change: Change,
+}
+
+pub enum Change {
+    Started,
+    Exited { code: i64 },
+    OutOfMemory,
+}
+
+impl Engine {
+    pub async fn start(&self, container: &Container) -> Result<()> {
+        self.docker
+            .start_container(&container.id, None)
+            .await
+            .map(drop)
+            .or_environment(format_args!("cannot start {}", container.service))
+    }
+
+    /// Returns once it has stopped.
+    pub async fn kill(&self, container: &Container) -> Result<()> {
+        match self.docker.kill_container(&container.id, None).await {
+            Err(DockerResponseServerError { status_code: 409, .. }) => {}
+            killed => killed.or_environment(format_args!("cannot kill {}", container.service))?,
+        }
+        self.wait(container).await.map(drop)
+    }
+
+    pub async fn wait(&self, container: &Container) -> Result<i64> {
+        match self.docker.wait_container(&container.id, None).next().await.transpose() {
+            Err(DockerContainerWaitError { code, .. }) => Ok(code),
+            ended => ended
+                .map(|reply| reply.map_or(0, |reply| reply.status_code))
+                .or_environment(format_args!("cannot wait for {}", container.service)),
+        }
+    }
+
+    pub async fn set_paused(&self, container: &Container, is_paused: bool) -> Result<()> {
+        let id = &container.id;
+        let changed =
+            if is_paused { self.docker.pause_container(id).await } else { self.docker.unpause_container(id).await };
+        changed.or_environment(format_args!("cannot pause or resume {}", container.service))
+    }
+
+    /// Empty while it is not running.
+    pub async fn addresses(&self, container: &Container) -> Result<Vec<String>> {
+        let found = self.inspect(container).await?;
+        let networks = found.network_settings.and_then(|settings| settings.networks).unwrap_or_default();
+        let mut addresses: Vec<String> = networks
+            .into_values()
+            .filter_map(|network| network.ip_address)
+            .filter(|address| !address.is_empty())
+            .collect();
+        addresses.sort();
+        Ok(addresses)
+    }
+
+    /// Each writable volume, and where it is mounted.
+    pub async fn mounted_volumes(&self, container: &Container) -> Result<Vec<(String, String)>> {
+        let found = self.inspect(container).await?;
+        let writable = found.mounts.into_iter().flatten().filter(|mount| mount.rw == Some(true));
+        Ok(writable.filter_map(|mount| mount.name.zip(mount.destination)).collect())
+    }
+
+    /// From the containers' creation on. Unlike polling, this sees a container that its restart policy brings back.
+    pub fn events(&self, labels: &Labels) -> impl Stream<Item = Result<ContainerEvent>> + use<> {
+        let mut filters = labels.filter();
+        filters.insert("event".into(), ["start", "die", "oom"].map(String::from).into());
+        let options = EventsOptions { since: Some("1".into()), filters: Some(filters), ..Default::default() };
+        self.docker.events(Some(options)).map(|event| {
+            let event = event.or_environment("cannot follow the engine's events")?;
+            let actor = event.actor.unwrap_or_default();
+            let code = actor.attributes.and_then(|attributes| attributes.get("exitCode")?.parse().ok());
+            let change = match event.action.as_deref() {
+                Some("start") => Change::Started,
+                Some("oom") => Change::OutOfMemory,
+                _ => Change::Exited { code: code.unwrap_or(-1) },
+            };
+            Ok(ContainerEvent { id: actor.id.unwrap_or_default(), seconds: event.time.unwrap_or_default(), change })
+        })
+    }
+
+    pub async fn start_helper(&self, spec: HelperSpec<'_>) -> Result<Container> {
+        let volume = |source: &str, target: &str| Mount {
+            typ: Some(MountType::VOLUME),
+            source: Some(source.into()),
+            target: Some(target.into()),
+            volume_options: Some(MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
+            ..Default::default()
+        };
+        let mut mounts = Vec::from_iter(spec.volume.map(|(source, target)| volume(source, target)));
+        let mut host = HostConfig { network_mode: Some("none".into()), ..Default::default() };
+        let capabilities: &[&str] = match spec.sharing {
+            Sharing::Collector(_) => &["LEASE", "SYS_NICE"],
+            Sharing::Scratch => &["NET_ADMIN"],
+            Sharing::Network(node) => {
+                host.network_mode = Some(format!("container:{}", node.id));
+                &["NET_ADMIN"]
+            }
+            Sharing::Processes(node) => {
+                host.pid_mode = Some(format!("container:{}", node.id));
+                &["SYS_PTRACE"]
+            }
+            Sharing::Volumes(_) => &[],
+        };
+        if let Sharing::Collector(volumes) | Sharing::Volumes(volumes) = spec.sharing {
+            mounts.extend(volumes.iter().map(|(source, target)| volume(source, target)));
+        }
+        let log_config = bollard::models::HostConfigLogConfig {
+            typ: Some("json-file".into()),
+            config: Some([("max-size".into(), NEVER_ROTATED.into())].into()),
+        };
+        let config = ContainerCreateBody {
+            image: Some(spec.image.into()),
+            cmd: Some(spec.command),
+            labels: Some([(spec.label.0.into(), spec.label.1.into())].into()),
+            host_config: Some(HostConfig {
+                mounts: Some(mounts),
+                cap_add: Some(capabilities.iter().map(|name| (*name).into()).collect()),
+                log_config: Some(log_config),
+                ..host
+            }),
+            ..Default::default()
+        };
+        let id = self.docker.create_container(None, config).await.or_environment("cannot create a helper")?.id;
+        let container = Container { name: id.clone(), id, service: "a helper".into(), labels: Default::default() };
+        self.start(&container).await.map(|()| container)
+    }
+}

@@ -1,0 +1,44 @@
+//! Docker, or Podman through its Docker socket. Containers are started through Compose, as Antithesis starts them.
+//!
+//! Requests use only fields of API 1.41, since bollard does not translate newer ones.
+
+mod builder;
+mod compose;
+mod connection;
+mod containers;
+mod control;
+mod copy;
+mod cpu;
+mod export;
+mod images;
+mod logs;
+mod podman;
+mod resources;
+
+use bollard::Docker;
+pub use compose::Compose;
+pub use connection::{Identity, ImageStore, Product};
+pub use containers::{Container, HealthCheck, State};
+pub use control::{Change, ContainerEvent, HelperSpec, NEVER_ROTATED, Sharing};
+pub use cpu::CpuLimit;
+pub use resources::{Labels, PROJECT_LABEL};
+
+use crate::base::error::{Context, Error, Result};
+
+#[derive(Clone)]
+pub struct Engine {
+    docker: Docker,
+    pub identity: Identity,
+    /// Such as `unix:///var/run/docker.sock`.
+    pub address: String,
+    /// Whether Docker's own commands would need to be told that.
+    pub is_unusual: bool,
+}
+
+/// `None` when the engine says that there is no such thing.
+fn if_found<T>(answer: Result<T, bollard::errors::Error>, attempt: impl std::fmt::Display) -> Result<Option<T>, Error> {
+    match answer {
+        Err(bollard::errors::Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+        other => other.map(Some).or_environment(attempt),
+    }
+}

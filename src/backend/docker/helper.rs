@@ -1,0 +1,119 @@
+//! The helper image, whose agent acts inside a node's namespaces so that the node needs no tools.
+
+use futures_util::TryStreamExt;
+use serde_json::Value;
+
+use super::engine::{Container, Engine, HelperSpec, Sharing};
+use super::isolation::{RUN_LABEL, SHARED_FOLDER, SHARED_VOLUME};
+use crate::base::catalog::{Catalog, DataFolder, Folder};
+use crate::base::error::{Error, Result};
+use crate::oci::dockerfile::{DockerBuild, Dockerfile};
+use crate::oci::recipe::{ImagePlan, RECIPE_FILE};
+use crate::oci::{Assembler, debian, manifest};
+
+const RECIPE: &str = "fault-helper";
+const READY: &[u8] = b"ready\n";
+/// The agent's exit code for a job that no retry would let it do.
+const REFUSED: i64 = 2;
+
+#[derive(Clone)]
+pub struct Helper {
+    engine: Engine,
+    image: String,
+    run: String,
+}
+
+impl Helper {
+    /// Builds the image if need be, and returns its reference in the engine. It is for the engine's own
+    /// architecture, because an emulated program cannot talk to netfilter.
+    pub async fn provide_image(engine: &Engine, assembler: &Assembler<'_>) -> Result<String> {
+        let folder = assembler.catalog.require(DataFolder::BaseImages, RECIPE)?;
+        let provided =
+            if engine.identity.platform == manifest::PLATFORM && debian::is_available() && folder.has(RECIPE_FILE) {
+                Self::assemble(folder, engine, assembler).await
+            } else {
+                Self::build_dockerfile(&folder, engine, assembler).await
+            };
+        provided.map_err(|error| error.within("cannot build the fault helper"))
+    }
+
+    async fn assemble(folder: Folder, engine: &Engine, assembler: &Assembler<'_>) -> Result<String> {
+        // Its lock follows this host's Debian release, so it belongs in the cache and not in the project.
+        let catalog = Catalog::new(assembler.store.disposable_folder());
+        let image = Assembler { catalog: &catalog, ..*assembler }.image(&ImagePlan::read(RECIPE, folder)?, None)?;
+        let reference = format!("topo-{RECIPE}:{}", image.content_tag());
+        engine.load(&image, &reference, assembler.store, assembler.progress).await?;
+        Ok(reference)
+    }
+
+    async fn build_dockerfile(folder: &Folder, engine: &Engine, assembler: &Assembler<'_>) -> Result<String> {
+        let context = assembler.store.disposable_folder().join(RECIPE);
+        folder.tree("")?.write(&context)?;
+        let build = DockerBuild {
+            dockerfile: Dockerfile::read(context.join("Dockerfile"))?,
+            context,
+            platform: Some(engine.identity.platform.clone()),
+            ..DockerBuild::default()
+        };
+        engine.build(RECIPE, &build, assembler.store, assembler.progress).await
+    }
+
+    pub fn new(engine: Engine, image: String, run: &str) -> Self {
+        Self { engine, image, run: run.to_owned() }
+    }
+
+    /// Starts the agent on `job`, and returns once it says that it is in effect.
+    pub async fn start(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
+        let container = self.create(job, sharing).await?;
+        let mut said = Vec::new();
+        {
+            let mut chunks = std::pin::pin!(self.engine.output(&container, None, true));
+            while !said.starts_with(READY) {
+                let Some(chunk) = chunks.try_next().await? else {
+                    return Err(complaint(&said, self.engine.wait(&container).await?));
+                };
+                said.extend_from_slice(&chunk);
+            }
+        }
+        Ok(container)
+    }
+
+    /// Asks an agent to undo its work and end.
+    pub async fn stop(&self, container: &Container) -> Result<()> {
+        self.engine.stop(std::slice::from_ref(container), 30).await?;
+        self.conclude(container).await.map(drop)
+    }
+
+    /// Runs the agent on `job` to its end, and returns what it printed.
+    pub async fn run(&self, job: &Value, sharing: Sharing<'_>) -> Result<String> {
+        self.conclude(&self.create(job, sharing).await?).await
+    }
+
+    async fn conclude(&self, container: &Container) -> Result<String> {
+        let said = self.engine.output(container, None, true).try_collect::<Vec<_>>().await?.concat();
+        let code = self.engine.wait(container).await?;
+        self.engine.remove_container(&container.id).await?;
+        if code == 0 { Ok(String::from_utf8_lossy(&said).trim().to_owned()) } else { Err(complaint(&said, code)) }
+    }
+
+    async fn create(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
+        let volume = format!("{}_{SHARED_VOLUME}", self.run);
+        // The image holds no bytecode, and compiling it anew would delay every fault.
+        let bytecode = format!("-Xpycache_prefix={SHARED_FOLDER}/bytecode");
+        let command = vec!["python3".into(), bytecode, "/agent/agent.py".into(), job.to_string()];
+        self.engine
+            .start_helper(HelperSpec {
+                image: &self.image,
+                command,
+                label: (RUN_LABEL, &self.run),
+                volume: (!matches!(sharing, Sharing::Scratch)).then_some((&volume, SHARED_FOLDER)),
+                sharing,
+            })
+            .await
+    }
+}
+
+fn complaint(said: &[u8], exit_code: i64) -> Error {
+    let said = String::from_utf8_lossy(said.strip_prefix(READY).unwrap_or(said));
+    if exit_code == REFUSED { Error::unsupported(said.trim()) } else { Error::environment(said.trim()) }
+}

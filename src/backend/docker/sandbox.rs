@@ -1,0 +1,226 @@
+//! One timeline's own compose project, with fresh data on an internal network.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::PathBuf;
+
+use futures_util::TryStreamExt;
+use serde_json::json;
+use tokio::sync::mpsc::Sender;
+
+use super::engine::{Container, Engine, Sharing};
+use super::faults::InPlaceFaults;
+use super::helper::Helper;
+use super::isolation::{HISTORY_FOLDER, Instruments, Isolated, TOOLS_FOLDER};
+use super::leftovers::Claim;
+use super::{Docker, Project, remove_folders};
+use crate::backend::{
+    Action, Answer, Cluster, ClusterOptions, FileKind, Found, Health, LinkFault, NotReady, Observation, Program,
+    Status, Stream,
+};
+use crate::base::error::{Context, Error, Result};
+use crate::schedule::DiskFault;
+
+const STOP_GRACE_SECONDS: i32 = 60;
+
+pub struct Sandbox<'a> {
+    pub(super) docker: &'a Docker<'a>,
+    pub(super) project: Project<'a>,
+    pub(super) isolated: Isolated,
+    pub(super) instruments: Instruments,
+    pub(super) seed: u64,
+    /// It holds the compose file.
+    pub(super) folder: PathBuf,
+    pub(super) helper: Helper,
+    /// These two are there once it has been created.
+    pub(super) nodes: OnceCell<BTreeMap<String, Node>>,
+    pub(super) collector: OnceCell<Container>,
+    pub(super) faults: RefCell<InPlaceFaults>,
+    claim: Claim,
+}
+
+pub(super) struct Node {
+    /// One for each replica. All are watched, and the first gets the commands and the faults.
+    pub containers: Vec<Container>,
+    pub user: String,
+    /// Its own `LD_PRELOAD`.
+    preloaded: Option<String>,
+}
+
+impl<'a> Sandbox<'a> {
+    pub(super) fn new(docker: &'a Docker, options: &ClusterOptions, instruments: Instruments) -> Result<Self> {
+        let short_name: String = docker.plan.name.chars().take(24).collect();
+        let name = format!("topo-{short_name}{:08x}", fastrand::u32(..));
+        let file = options.folder.join("docker-compose.yml");
+        Ok(Self {
+            docker,
+            isolated: docker.isolate(&name, instruments)?,
+            instruments,
+            seed: options.seed,
+            folder: options.folder.into(),
+            helper: Helper::new(docker.engine.clone(), docker.helper_image.clone(), &name),
+            nodes: OnceCell::new(),
+            collector: OnceCell::new(),
+            faults: RefCell::default(),
+            claim: Claim::new(&name, docker.assembler.store)?,
+            project: Project::new(&docker.engine, &docker.compose, docker.plan, name, file),
+        })
+    }
+
+    pub(super) fn engine(&self) -> &Engine {
+        self.project.engine
+    }
+
+    /// None for a service that is scaled to nothing.
+    fn containers(&self, node: &str) -> &[Container] {
+        self.nodes.get().and_then(|nodes| nodes.get(node)).map_or(&[], |node| &node.containers)
+    }
+
+    pub(super) fn container(&self, node: &str) -> Result<&Container> {
+        self.containers(node).first().ok_or_else(|| Error::input(format!("{node} has no container")))
+    }
+
+    pub(super) fn collector(&self) -> Result<&Container> {
+        self.collector.get().ok_or_else(|| Error::environment("the collector has not started"))
+    }
+
+    async fn find_nodes(&self) -> Result<BTreeMap<String, Node>> {
+        let mut nodes = BTreeMap::new();
+        for container in self.project.containers().await? {
+            let (user, variables) = self.engine().user_and_variables(&container).await?;
+            let preloaded = variables.iter().find_map(|pair| pair.strip_prefix("LD_PRELOAD=")).map(str::to_owned);
+            let node =
+                nodes.entry(container.service.clone()).or_insert(Node { containers: Vec::new(), user, preloaded });
+            node.containers.push(container);
+        }
+        Ok(nodes)
+    }
+
+    fn variables(&self, node: &str, program: &Program) -> Vec<String> {
+        let mut variables: BTreeMap<&str, String> =
+            program.variables.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
+        if let Some(mark) = program.mark {
+            variables.insert(MARK_VARIABLE, self.mark(mark));
+        }
+        if program.mark.is_some() && self.instruments.has_libraries {
+            let own = variables.remove("LD_PRELOAD").or_else(|| self.nodes.get()?.get(node)?.preloaded.clone());
+            let libraries = own.into_iter().chain([format!("{TOOLS_FOLDER}/topo_open.so")]);
+            variables.insert("LD_PRELOAD", Vec::from_iter(libraries).join(":"));
+        }
+        variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
+    }
+
+    fn mark(&self, number: usize) -> String {
+        format!("{}-{number}", self.project.name)
+    }
+}
+
+/// A command's processes are found by this.
+const MARK_VARIABLE: &str = "TOPO_COMMAND";
+
+impl Cluster for Sandbox<'_> {
+    async fn create(&self) -> Result<()> {
+        self.isolated.files.write(&self.folder)?;
+        self.create_containers().await?;
+        let nodes = self.find_nodes().await?;
+        let collector = self.start_collector(self.nodes.get_or_init(|| nodes)).await?;
+        self.collector.get_or_init(|| collector);
+        Ok(())
+    }
+
+    async fn start(&self) -> Result<Option<NotReady>> {
+        self.project.start().await
+    }
+
+    async fn remove(&self) -> Result<()> {
+        self.claim.remove(self.engine()).await?;
+        remove_folders(self.engine(), std::slice::from_ref(&self.folder), &self.docker.assembler).await
+    }
+
+    async fn observe(&self, observer: Sender<Observation>) -> Result<()> {
+        tokio::select! {
+            ended = self.listen_to_collector(&observer) => ended,
+            ended = self.watch_containers(&observer) => ended,
+        }
+    }
+
+    async fn stop_observing(&self) -> Result<()> {
+        self.engine().stop(std::slice::from_ref(self.collector()?), STOP_GRACE_SECONDS).await
+    }
+
+    async fn answer(&self, answers: &[Answer]) -> Result<()> {
+        self.publish(answers).await
+    }
+
+    async fn status(&self, node: &str) -> Result<Status> {
+        match self.containers(node).first() {
+            Some(container) => self.engine().status(container).await,
+            None => Ok(Status::Stopped),
+        }
+    }
+
+    async fn health(&self, node: &str) -> Result<Health> {
+        for container in self.containers(node) {
+            match self.project.health(container).await? {
+                Health::Ready => {}
+                other => return Ok(other),
+            }
+        }
+        Ok(Health::Ready)
+    }
+
+    async fn exec(&self, node: &str, program: &Program, read: impl FnMut(Stream, &[u8])) -> Result<Option<i64>> {
+        self.engine().exec(self.container(node)?, &program.words, &self.variables(node, program), read).await
+    }
+
+    /// Docker cannot end a program that it started, so a helper does it.
+    async fn kill_programs(&self, node: &str, marks: &[usize]) -> Result<()> {
+        let markers: Vec<String> = marks.iter().map(|mark| format!("{MARK_VARIABLE}={}", self.mark(*mark))).collect();
+        let job = json!({"do": "kill_commands", "markers": markers});
+        self.helper.run(&job, Sharing::Processes(self.container(node)?)).await.map(drop)
+    }
+
+    async fn act(&self, node: &str, action: Action) -> Result<()> {
+        self.act_on(self.container(node)?, action).await
+    }
+
+    async fn check_clock(&self, node: &str) -> Result<()> {
+        self.helper.run(&json!({"do": "check_clock"}), Sharing::Processes(self.container(node)?)).await.map(drop)
+    }
+
+    async fn set_links(&self, wanted: &[LinkFault]) -> Result<BTreeSet<usize>> {
+        self.settle_agents(wanted).await
+    }
+
+    async fn damage(&self, node: &str, fault: &DiskFault) -> Result<Option<String>> {
+        self.damage_volumes(self.container(node)?, fault).await
+    }
+
+    async fn visit_files(&self, node: &str, path: &str, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {
+        let Some(container) = self.containers(node).first() else { return Ok(()) };
+        self.engine().visit(&container.id, path, visit).await
+    }
+
+    async fn visit_log_files(&self, node: &str, mut visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {
+        for mount in self.isolated.log_mounts.iter().filter(|mount| mount.service == node) {
+            let files_only = |found: Found| if found.kind == FileKind::File { visit(found) } else { Ok(()) };
+            self.visit_files(node, &mount.folder, files_only).await?;
+        }
+        Ok(())
+    }
+
+    async fn visit_histories(&self, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {
+        self.engine().visit(&self.collector()?.id, HISTORY_FOLDER, visit).await
+    }
+
+    async fn read_output(&self, node: &str, mut read: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
+        for container in self.containers(node) {
+            let mut pieces = std::pin::pin!(self.engine().stamped_output(container, None));
+            while let Some(piece) = pieces.try_next().await? {
+                read(&piece).or_environment(format_args!("cannot keep the output of {node}"))?;
+            }
+        }
+        Ok(())
+    }
+}

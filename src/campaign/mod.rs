@@ -1,0 +1,37 @@
+//! Many runs of one build: a test, the matrix, repeats, shrinking, and a model's traces.
+
+mod matrix;
+mod replay;
+mod test;
+mod traces;
+
+pub use matrix::{Cell, FAMILIES, Matrix, matrix};
+pub use replay::{ReplayOptions, Replays, Shrunk, replay};
+pub use test::{Test, TestOptions};
+pub use traces::{Conformance, ReplayedTrace, replay_traces};
+
+use crate::backend::docker::Docker;
+use crate::backend::docker::engine::Engine;
+use crate::base::error::Result;
+use crate::build::{Build, Workspace};
+use crate::run::{Interruption, Limits, Runner};
+
+pub async fn runner_on_docker<'a>(
+    build: &'a Build,
+    engine: Engine,
+    limits: Limits,
+    workspace: &'a Workspace,
+) -> Result<Runner<'a, Docker<'a>>> {
+    let allowed = &workspace.settings.allow_host;
+    let backend = Docker::new(engine.clone(), &build.plan, &build.bundle, allowed, workspace.assembler()).await?;
+    workspace.provide_images(build, &engine).await?;
+    Ok(Runner {
+        backend,
+        plan: &build.plan,
+        images: &build.record.images,
+        limits,
+        catalog: &workspace.catalog,
+        progress: &*workspace.progress,
+        interruption: Interruption::on_signals(),
+    })
+}

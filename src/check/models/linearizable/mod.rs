@@ -1,0 +1,187 @@
+//! Linearizability of registers, locks and key-value stores, one key at a time.
+
+mod register;
+mod search;
+#[cfg(test)]
+mod tests;
+mod witness;
+
+use indexmap::IndexMap;
+use register::{Effect, Register, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use search::{Call, Ending, search};
+
+use super::{Checker, FailedCas, Finding, Model, NilRead, State, moment_of};
+use crate::base::error::{Error, Result};
+use crate::check::history::{Datum, NEVER, Operation, Outcome};
+
+/// One key's calls.
+struct Problem<'a> {
+    key: &'a Datum,
+    register: Register,
+    start: Value,
+    calls: Vec<Call>,
+}
+
+pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
+    let mut open = problems(checker)?;
+    finding.count("keys", open.len());
+    if open.iter().flat_map(|problem| &problem.calls).all(|call| call.effect.tested().is_none()) {
+        finding.doubt("nothing was read, so any order would do");
+    }
+    // In rounds of growing effort, so that one hard key cannot hide another's violation.
+    let mut effort = 1_usize << 16;
+    while !open.is_empty() && finding.anomalies.is_empty() {
+        open.retain_mut(|problem| {
+            if let Some(call) = first_without_a_source(problem) {
+                finding.report("nonlinearizable", || witness::explain_sourceless(problem, call, checker.history));
+                return false;
+            }
+            let most_steps = effort.saturating_add(32 * problem.calls.len());
+            match search(&problem.calls, &mut problem.register, problem.start, most_steps, &checker.budget) {
+                Ending::Ordered(_) => {}
+                Ending::Stuck { call, steps } => finding.report("nonlinearizable", || {
+                    witness::explain(problem, call, steps, checker.history, &checker.budget)
+                }),
+                Ending::OutOf(resource) => finding.doubt(format!("the {resource} budget ran out")),
+                Ending::OutOfSteps => return true,
+            }
+            false
+        });
+        effort = effort.saturating_mul(16);
+    }
+    Ok(())
+}
+
+/// The value that the operation left, in one legal order of what had begun by its end.
+pub fn state_after(checker: &Checker, operation: &Operation) -> Result<State> {
+    let operations = &checker.history.operations;
+    let (key, now) = (&operation.key, moment_of(operation));
+    let Some(Problem { mut register, start, mut calls, .. }) =
+        problems(checker)?.into_iter().find(|problem| problem.key == key)
+    else {
+        return Ok(State::new());
+    };
+    calls.retain(|call| call.invoked <= now && (call.completed <= now || !call.effect.only_observes()));
+    calls.iter_mut().for_each(|call| call.is_optional = call.completed > now);
+    let order = match search(&calls, &mut register, start, usize::MAX, &checker.budget) {
+        Ending::Ordered(order) => order,
+        Ending::Stuck { call, .. } => {
+            let stuck = operations[calls[call].operation].index;
+            return Err(Error::failed(format!("there is no such state: no legal order gets past #{stuck}")));
+        }
+        Ending::OutOf(_) | Ending::OutOfSteps => return Err(Error::inconclusive("the budget ran out")),
+    };
+    let own = order.iter().position(|(call, _)| operations[calls[*call].operation].invoked == operation.invoked);
+    let order = &order[..own.map_or(order.len(), |own| own + 1)];
+    // The search does not spell out strings that nobody read.
+    let datum = |value| register.datum(value).cloned().unwrap_or_default();
+    let value = order.iter().fold(datum(start), |now, (call, after)| match calls[*call].effect {
+        Effect::Append(suffix) => {
+            [now.text(), datum(suffix).text()].map(Option::unwrap_or_default).concat().as_str().into()
+        }
+        effect if effect.only_observes() => now,
+        _ => datum(*after),
+    });
+    let recent =
+        order[order.len().saturating_sub(10)..].iter().map(|(call, _)| operations[calls[*call].operation].index.into());
+    let parts = [("key", key.clone()), ("value", value), ("after", recent.collect())];
+    Ok(parts
+        .into_iter()
+        .filter(|(name, part)| *name != "key" || !part.is_nil())
+        .map(|(name, part)| (name.into(), part))
+        .collect())
+}
+
+fn problems<'a>(checker: &Checker<'a>) -> Result<Vec<Problem<'a>>> {
+    let history = checker.history;
+    history.expect_functions(match checker.model {
+        Model::Mutex => &["acquire", "release"],
+        Model::Kv => &["get", "put", "append", "cas", "read", "write"],
+        _ => &["read", "write", "cas"],
+    })?;
+    let initial = initial_value(checker)?;
+    let mut problems: IndexMap<&Datum, Problem> = IndexMap::new();
+    for (number, operation) in history.operations.iter().enumerate() {
+        let key = &operation.key;
+        let problem = problems.entry(key).or_insert_with(|| {
+            let mut register = Register::default();
+            Problem { key, start: register.number(&initial), register, calls: Vec::new() }
+        });
+        let Operation { invoked, completed, .. } = *operation;
+        let effect = effect_of(checker, operation, &mut problem.register)?;
+        let is_optional = completed == NEVER;
+        problem.calls.extend(effect.map(|effect| Call { operation: number, effect, invoked, completed, is_optional }));
+    }
+    for Problem { register, calls, .. } in problems.values_mut() {
+        drop_unobserved(calls);
+        register.expect(calls.iter().map(|call| call.effect));
+    }
+    Ok(problems.into_values().collect())
+}
+
+fn initial_value(checker: &Checker) -> Result<Datum> {
+    let operations = || checker.history.operations.iter().filter(|operation| operation.is_ok());
+    let is_read = |value: Datum| operations().any(|it| matches!(it.f.as_str(), "get" | "read") && it.output == value);
+    let is_written =
+        |value: Datum| operations().any(|it| matches!(it.f.as_str(), "put" | "write") && it.input == value);
+    match (checker.model, &checker.options.init) {
+        (Model::Mutex, None | Some(Datum::Nil)) => Ok("free".into()),
+        (Model::Mutex, Some(state)) if !matches!(state.text(), Some("free" | "held")) => {
+            Err(Error::input("a mutex's --init is free or held"))
+        }
+        (_, Some(value)) => Ok(value.clone()),
+        // Stores differ on how a missing key reads.
+        (Model::Kv, None) if is_read("".into()) && !(is_written("".into()) && is_read(Datum::Nil)) => Ok("".into()),
+        (_, None) => Ok(Datum::Nil),
+    }
+}
+
+/// `None` for an operation that neither did nor shows anything.
+fn effect_of(checker: &Checker, operation: &Operation, register: &mut Register) -> Result<Option<Effect>> {
+    let (options, Operation { input, output, .. }) = (&checker.options, operation);
+    let pair = || input.pair().ok_or_else(|| checker.history.error(operation, "a cas's value is [from to]"));
+    let mut swap = |from: &Datum, to: &Datum| Effect::Swap(register.number(from), register.number(to));
+    Ok(Some(match (operation.f.as_str(), operation.outcome) {
+        ("cas", Outcome::Fail) if options.failed_cas == Some(FailedCas::Mismatch) => {
+            Effect::Differs(register.number(pair()?.0))
+        }
+        (_, Outcome::Fail) | ("read" | "get", Outcome::Info) => return Ok(None),
+        ("read" | "get", _) if output.is_nil() && options.nil_read == Some(NilRead::Any) => return Ok(None),
+        ("read" | "get", _) => Effect::Read(register.number(output)),
+        ("cas", _) => pair().map(|(from, to)| swap(from, to))?,
+        ("acquire", _) => swap(&"free".into(), &"held".into()),
+        ("release", _) => swap(&"held".into(), &"free".into()),
+        ("append", _) if input.text().is_none() => {
+            return Err(checker.history.error(operation, "an append's value is a string"));
+        }
+        ("append", _) => Effect::Append(register.number(input)),
+        _ => Effect::Write(register.number(input)),
+    }))
+}
+
+/// A call that needs a value that nothing had begun to write. A search would have to try every order to show that.
+fn first_without_a_source(problem: &Problem) -> Option<usize> {
+    let mut first_written = FxHashMap::from_iter([(problem.start, 0)]);
+    for call in &problem.calls {
+        match call.effect {
+            Effect::Append(_) => return None,
+            effect => effect.written().map(|value| first_written.entry(value).or_insert(call.invoked)),
+        };
+    }
+    problem.calls.iter().position(|call| match call.effect {
+        Effect::Read(value) | Effect::Swap(value, _) => {
+            !call.is_optional && first_written.get(&value).is_none_or(|at| *at > call.completed)
+        }
+        _ => false,
+    })
+}
+
+/// A write that timed out, and whose value nobody looked for, may as well not have happened.
+fn drop_unobserved(calls: &mut Vec<Call>) {
+    if calls.iter().any(|call| matches!(call.effect, Effect::Differs(_) | Effect::Append(_))) {
+        return;
+    }
+    let tested: FxHashSet<Value> = calls.iter().filter_map(|call| call.effect.tested()).collect();
+    calls.retain(|call| call.completed != NEVER || call.effect.written().is_some_and(|value| tested.contains(&value)));
+}

@@ -1,0 +1,101 @@
+//! Judges a history against a model.
+
+mod append;
+mod bank;
+pub mod budget;
+mod counter;
+mod finding;
+mod idempotence;
+mod linearizable;
+mod options;
+mod set;
+#[cfg(test)]
+mod tests;
+pub mod tigerbeetle;
+
+use std::collections::BTreeMap;
+
+pub use budget::Budget;
+pub use finding::{Anomaly, Exhibit, Finding, Witness};
+pub use options::{Consistency, FailedCas, Model, NilRead, Options};
+
+use super::history::{Datum, History, Operation, Outcome};
+use crate::base::error::{Error, Result};
+
+/// A model's state, as named parts.
+pub type State = Vec<(String, Datum)>;
+
+pub struct Checker<'a> {
+    history: &'a History,
+    model: Model,
+    options: Options,
+    budget: Budget,
+}
+
+impl<'a> Checker<'a> {
+    /// `flags` override what the history declares.
+    pub fn new(history: &'a History, flags: Options, budget: Budget) -> Result<Self> {
+        let options = flags.clone().or_declared(history)?;
+        let unnamed = || Error::input(format!("{} declares no model", history.file)).help("name one with --model");
+        let model = options.model.ok_or_else(unnamed)?;
+        match flags.stray_flag(model) {
+            Some(flag) => Err(Error::input(format!("the model {model} has no use for {flag}"))),
+            None => Ok(Self { history, model, options, budget }),
+        }
+    }
+
+    pub fn check(&self) -> Result<Finding> {
+        let mut finding = Finding { model: self.model.to_string(), ..Finding::default() };
+        let operations = &self.history.operations;
+        for outcome in [Outcome::Ok, Outcome::Fail, Outcome::Info] {
+            finding.count(&outcome.to_string(), operations.iter().filter(|other| other.outcome == outcome).count());
+        }
+        if !operations.iter().any(Operation::is_ok) {
+            finding.doubt(if operations.is_empty() { "the history is empty" } else { "no operation succeeded" });
+        }
+        if !self.are_final_reads_finished() {
+            finding.doubt("the final reads did not finish");
+        }
+        if let Some(resource) = self.budget.exhausted(0) {
+            finding.doubt(format!("the {resource} budget ran out"));
+            return Ok(finding);
+        }
+        match self.model {
+            Model::CasRegister | Model::Mutex | Model::Kv => linearizable::check(self, &mut finding),
+            Model::Set | Model::SetFull => set::check(self, &mut finding),
+            Model::Counter => counter::check(self, &mut finding),
+            Model::Bank => bank::check(self, &mut finding),
+            Model::ListAppend => append::check(self, &mut finding),
+            Model::Idempotence => idempotence::check(self, &mut finding),
+            Model::Tigerbeetle => tigerbeetle::check(self, &mut finding),
+        }?;
+        Ok(finding)
+    }
+
+    /// The model's state once `operation` has completed.
+    pub fn state_after(&self, operation: &Operation) -> Result<State> {
+        match self.model {
+            Model::CasRegister | Model::Mutex | Model::Kv => linearizable::state_after(self, operation),
+            Model::Set | Model::SetFull => Ok(set::state_after(self, operation)),
+            Model::Counter => counter::state_after(self, operation),
+            Model::Bank => Ok(bank::state_after(self, operation)),
+            Model::ListAppend => append::state_after(self, operation),
+            Model::Idempotence => idempotence::state_after(self, operation),
+            Model::Tigerbeetle => tigerbeetle::state_after(self.history, operation),
+        }
+    }
+
+    /// Jepsen marks each final read, and retries it until it succeeds. A workload of ours also says when all have.
+    fn are_final_reads_finished(&self) -> bool {
+        let is_final =
+            |read: &&Operation| ["final", "final?"].iter().any(|key| *read.extra.get(key) == Datum::Bool(true));
+        let attempts = self.history.operations.iter().filter(is_final);
+        let last_attempts: BTreeMap<_, _> = attempts.map(|read| ((&read.f, &read.key, &read.input), read)).collect();
+        (self.history.has_final_reads || !self.options.final_reads) && last_attempts.into_values().all(Operation::is_ok)
+    }
+}
+
+/// The place in the file by which `operation` had completed, or else begun.
+fn moment_of(operation: &Operation) -> usize {
+    if operation.outcome == Outcome::Info { operation.invoked } else { operation.completed }
+}

@@ -1,0 +1,39 @@
+//! The folder that a run leaves: `runs/<name>/<time>/`, with a `latest` link beside it.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::base::error::{Context, Result};
+use crate::base::files::{self, shown};
+use crate::base::tree::Entry;
+
+pub const EVENTS_FILE: &str = "events.jsonl";
+pub const RESULTS_FILE: &str = "results.json";
+pub const REPORT_FILE: &str = "report.html";
+pub const JUNIT_FILE: &str = "junit.xml";
+
+/// The first timeline's logs need no folder of their own.
+pub fn of_logs(record: &Path, timeline: usize) -> PathBuf {
+    if timeline == 0 { record.join("logs") } else { record.join(format!("logs/timeline-{}", timeline + 1)) }
+}
+
+pub fn create(working_folder: &Path, name: &str) -> Result<PathBuf> {
+    let parent = working_folder.join("runs").join(name);
+    files::create_folder(&parent)?;
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace([':', '-'], "");
+    let mut id = time.clone();
+    for attempt in 2.. {
+        match fs::create_dir(parent.join(&id)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => id = format!("{time}-{attempt}"),
+            created => {
+                created.or_environment(format_args!("cannot write in {}", shown(&parent)))?;
+                break;
+            }
+        }
+    }
+    // A run that starts in the same instant may win the link, which is as good.
+    let _ = Entry::Link(id.clone()).write(&parent.join("latest"));
+    Ok(parent.join(id))
+}

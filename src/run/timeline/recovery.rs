@@ -1,0 +1,73 @@
+//! Waits for the system to recover: for every node to be healthy, and for the topology's probe to pass.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Timeline, could_not_run, last_line};
+use crate::backend::{Cluster, Health};
+use crate::base::error::Result;
+use crate::record::{Event, Trouble, logs};
+
+const RECOVERY_POLL: Duration = Duration::from_millis(500);
+/// The least that the last try of the probe gets, unless the limit itself is less.
+const LAST_PROBE_PATIENCE: Duration = Duration::from_secs(10);
+
+enum Look {
+    Recovered,
+    NotYet(Trouble),
+    Never(Trouble),
+    /// The probe cannot say.
+    Unknowable(Event),
+}
+
+impl<C: Cluster> Timeline<'_, C> {
+    /// The limit counts from now. Returns the event that says how it went.
+    pub(super) async fn await_recovery(&self) -> Result<Event> {
+        let deadline = Instant::now() + self.run.limits.recovery;
+        loop {
+            return Ok(match self.look(deadline).await? {
+                Look::Recovered => Event::RecoveryChecked { trouble: None },
+                Look::NotYet(_) if Instant::now() < deadline => {
+                    sleep(RECOVERY_POLL).await;
+                    continue;
+                }
+                Look::NotYet(trouble) | Look::Never(trouble) => Event::RecoveryChecked { trouble: Some(trouble) },
+                Look::Unknowable(event) => event,
+            });
+        }
+    }
+
+    async fn look(&self, deadline: Instant) -> Result<Look> {
+        let (plan, mut is_whole) = (self.run.plan, true);
+        for service in &plan.services {
+            let (node, health) = (&service.name, self.cluster.health(&service.name).await?);
+            let trouble = Trouble { service: node.clone(), detail: health.complaint(node) };
+            match health {
+                Health::Ready => {}
+                Health::Exited { code: 0, .. } if service.may_exit || self.worker.borrow().as_ref() == Some(node) => {}
+                // Refusing to run on damaged data is right.
+                Health::Exited { .. } if self.nodes.borrow().damaged.contains(node) => is_whole = false,
+                Health::Starting(_) | Health::Unhealthy(_) => return Ok(Look::NotYet(trouble)),
+                Health::NotStarted | Health::Exited { .. } | Health::Removed => return Ok(Look::Never(trouble)),
+            }
+        }
+        let Some(words) = plan.probes.recovered().filter(|_| is_whole) else { return Ok(Look::Recovered) };
+        let service = plan.probes.service();
+        self.check_service(service)?;
+        let broken = |said| Look::Unknowable(Event::ProbeBroken { probe: "recovered".into(), said });
+        let least = LAST_PROBE_PATIENCE.min(self.run.limits.recovery);
+        Ok(match self.probe(service, words, deadline.saturating_duration_since(Instant::now()).max(least)).await {
+            Ok((Some(0), _)) => Look::Recovered,
+            Ok((exit_code, output)) if could_not_run(exit_code) => broken(last_line(&output.both())),
+            Ok((_, output)) => {
+                let detail = format!("the recovery probe still fails{}", logs::excerpt("its output", &output.both()));
+                Look::NotYet(Trouble { service: service.into(), detail })
+            }
+            Err(_) if self.cluster.status(service).await? == crate::backend::Status::Stopped => {
+                broken(format!("{service} has exited"))
+            }
+            Err(error) => return Err(error),
+        })
+    }
+}
