@@ -98,6 +98,7 @@ impl TimelineJudge {
             Event::HistoriesFound { count } => self.unchecked_histories = Some(count),
             Event::HistoryLineUnreadable { history, is_cut_short: true, .. } => _ = self.cut_histories.insert(history),
             Event::HistoryLineUnreadable { history, line, .. } => findings.doubt(format!("line {line} of the history {history} cannot be read")),
+            Event::HistoryMisnamed { file } => findings.doubt(format!("the history {file} was not checked, since its name does not end in .jsonl")),
             Event::HistoryChecked(checked) => {
                 self.unchecked_histories = self.unchecked_histories.and_then(|count| count.checked_sub(1));
                 findings.histories.push(*checked);

@@ -163,6 +163,10 @@ pub enum Event {
     HistoriesFound {
         count: usize,
     },
+    /// It looks like a history, and its name does not make it one.
+    HistoryMisnamed {
+        file: String,
+    },
     HistoryLineUnreadable {
         history: String,
         line: usize,

@@ -25,8 +25,14 @@ pub struct Availability {
     pub finished: BTreeSet<String>,
     /// Their data was damaged, so they may rightly refuse to run.
     pub damaged: BTreeSet<String>,
-    /// How often each has been held or has exited.
-    pub upsets: HashMap<String, usize>,
+    pub upsets: HashMap<String, Upsets>,
+}
+
+/// How often a node has been stopped, for whatever reason, and how often paused.
+#[derive(Clone, Copy, Default)]
+pub struct Upsets {
+    pub stops: usize,
+    pub pauses: usize,
 }
 
 impl Availability {
@@ -218,7 +224,9 @@ impl<'a, C: Cluster> Injector<'a, C> {
         if to.is_down || to.is_paused {
             let mut nodes = nodes.borrow_mut();
             nodes.held.insert(node.clone());
-            *nodes.upsets.entry(node.clone()).or_default() += 1;
+            let upsets = nodes.upsets.entry(node.clone()).or_default();
+            upsets.stops += usize::from(to.is_down);
+            upsets.pauses += usize::from(to.is_paused);
         }
         let act = async |action| self.cluster.act(node, action).await;
         if to.cpu_percent != from.cpu_percent {

@@ -145,7 +145,7 @@ fn without_a_rehearsal_the_helper_reports_the_verdict_to_antithesis() {
                    with h.operation('read', int(sys.argv[1])): pass\nh.finish_final_reads()\n\
                    h.path.unlink(); h.path.with_suffix('.counter').unlink()";
     let python =
-        format!("ANTITHESIS_OUTPUT_DIR=. PYTHONPATH='{}' python3 -B p.py", project_path("templates").display());
+        format!("ANTITHESIS_OUTPUT_DIR=. PYTHONPATH='{}' python3 -B p.py", project_path("templates/scripts").display());
     let conditions =
         folder.write("p.py", program).ok(&format!("{python} 0; {python} 1; grep -o '\"condition\": [a-z]*' sdk.jsonl"));
     assert_eq!(conditions, "\"condition\": true\n\"condition\": false\n");

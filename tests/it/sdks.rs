@@ -102,3 +102,19 @@ if sys.argv[1] == "command":
         ["command owns 1", "command races 16", "command reopens 3000", "service owns 1", "service reopens 3000"];
     assert_eq!(counts, expected.map(|count| format!("{count} true, 0 false")));
 }
+
+#[test]
+fn static_programs_that_truncate_are_kept_apart() {
+    let folder = Folder::with_compose("static", "");
+    let message =
+        r#"{\"antithesis_assert\":{\"assert_type\":\"always\",\"message\":\"m\",\"hit\":true,\"condition\":true}}"#;
+    let body = format!(
+        r#"FILE *f = fopen(getenv("ANTITHESIS_SDK_LOCAL_OUTPUT"), "w"); usleep(300000); fputs("{message}\n", f);"#
+    );
+    folder
+        .write("a.c", format!("#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\nint main() {{ {body} }}"));
+    folder.ok("cc -static -o bin/a a.c");
+    folder.write_script("tests/parallel_driver_idle", "#!/bin/bash\nfor n in {1..20}; do /b/a & done; wait");
+    let properties = folder.json("topo smoke .")["properties"].take();
+    assert_eq!(properties[0]["summary"], "20 true, 0 false");
+}

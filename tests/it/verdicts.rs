@@ -10,6 +10,7 @@ fn with_server(name: &str, keys: &str, script: &str) -> Folder {
     let folder =
         Folder::with_compose(name, &format!("  db: {{image: shell, init: true, command: /b/db, {volumes}, {keys}}}"));
     folder.write_script("bin/db", format!("#!/bin/bash\n{script}\nexec sleep infinity\n"));
+    folder.ok("mkdir -p logs/db");
     folder
 }
 

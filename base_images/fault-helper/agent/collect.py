@@ -1,5 +1,6 @@
 """Follows the files that a run's containers write, and prints one JSON report for each find."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -130,7 +131,7 @@ class SdkFile(Followed):
 
 
 class OpenersFile(SdkFile):
-    """One opener's own. It is removed once that is done, since some SDKs open one for each message."""
+    """One opener's own, and removed after use: some SDKs open one for each message."""
 
     def __init__(self, path: Path, node: str, openings: leases.Openings) -> None:
         super().__init__(path, node)
@@ -154,6 +155,8 @@ def files_below(folder: Path) -> Iterator[tuple[str, Path, int]]:
     """Each with its node and its inode. There is a folder for each node."""
     for parent, _, names in os.walk(folder):
         for name in names:
+            if name.startswith(".") and folder.name == "messages":
+                continue
             path = Path(parent, name)
             try:
                 status = path.lstat()
@@ -169,24 +172,20 @@ class Collector:
         self.inboxes = [Inbox(REQUESTS, ""), Inbox(ARRIVALS, "")]
         self.files: dict[tuple[Path, str, int], Followed] = {}
 
-    def follow(self, folder: Path, node: str, path: Path) -> Followed | None:
+    def follow(self, folder: Path, node: str, path: Path) -> Followed:
         if folder.name == "logs":
             return LogFile(path, node, self.job["fatal_lines"])
         if folder.name == "sdk" or path.name == "library":
             return SdkFile(path, node)
-        return None if path.name.startswith(".") else OpenersFile(path, node, self.openings)
+        return OpenersFile(path, node, self.openings)
 
     def look(self) -> None:
         self.openings.update()
         for folder in (ROOT / "sdk", ROOT / "messages", Path("/logs")):
             for node, path, inode in files_below(folder):
                 if (folder, node, inode) not in self.files:
-                    try:
-                        file = self.follow(folder, node, path)
-                    except FileNotFoundError:
-                        continue
-                    if file:
-                        self.files[folder, node, inode] = file
+                    with contextlib.suppress(FileNotFoundError):
+                        self.files[folder, node, inode] = self.follow(folder, node, path)
         for key, file in list(self.files.items()):
             # Asked first, so that nothing can be written after the last read.
             is_finished = file.is_finished()

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tools import ROOT
+from tools import ROOT, SLOTS
 
 FOLDER = ROOT / "open"
 SUFFIX = ".leased"
@@ -66,11 +66,12 @@ class Lease(NamedTuple):
 class Leases:
     def __init__(self, owners: dict[str, int], openings: Openings) -> None:
         self.owners, self.openings = owners, openings
-        self.offered: dict[int, Lease] = {}
+        # By descriptor, each with the name of its path.
+        self.offered: dict[int, tuple[Lease, str]] = {}
         self.spares = {node: self.lease(node) for node in owners}
         for node in owners:
-            self.offer(node)
-            self.spares[node] = self.lease(node)
+            for name in (node, *(f"{node}+{slot}" for slot in range(SLOTS))):
+                self.offer(node, name)
 
     def lease(self, node: str) -> Lease:
         path = FOLDER / f".{node}"
@@ -86,9 +87,11 @@ class Leases:
         os.link(path, hidden)
         return Lease(node, descriptor, hidden)
 
-    def offer(self, node: str) -> None:
-        os.rename(f"{FOLDER}/.{node}", f"{FOLDER}/{node}")
-        self.offered[self.spares[node].descriptor] = self.spares[node]
+    def offer(self, node: str, name: str) -> None:
+        # The spare was made beforehand, so that this comes as soon as it can.
+        os.rename(f"{FOLDER}/.{node}", f"{FOLDER}/{name}")
+        self.offered[self.spares[node].descriptor] = self.spares[node], name
+        self.spares[node] = self.lease(node)
 
     def hand_out_forever(self) -> None:
         # A rootless engine does not allow this, and then the race for a file is only closer.
@@ -96,8 +99,7 @@ class Leases:
             os.nice(-20)
         while True:
             # For a lease, the field that Python calls si_status holds the descriptor.
-            taken = self.offered.pop(signal.sigwaitinfo([signal.SIGRTMIN]).si_status)
-            self.offer(taken.node)
+            taken, name = self.offered.pop(signal.sigwaitinfo([signal.SIGRTMIN]).si_status)
+            self.offer(taken.node, name)
             taken.second_name.rename(taken.second_name.with_name(taken.second_name.name[1:]))
-            self.spares[taken.node] = self.lease(taken.node)
             os.close(taken.descriptor)

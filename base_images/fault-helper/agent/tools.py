@@ -28,6 +28,8 @@ until [ -s "{ARRIVALS.parent}/$token" ]; do sleep 0.1; done
 read -r code <"{ARRIVALS.parent}/$token"
 exit "$code"
 """
+# How many static programs of a service can start at once, and each have a leased path to itself.
+SLOTS = 32
 STACK_SEGMENT, READ_AND_WRITE = 0x6474E551, 6
 
 
@@ -37,7 +39,10 @@ def compile_library(source: str, library: Path, *options: str) -> None:
     # tcc leaves out the header that forgoes an executable stack, without which glibc 2.41
     # refuses to load a library. So the headers are written again at the end, with that one.
     image = bytearray(library.read_bytes())
-    (start,), (size, count) = struct.unpack_from("Q", image, 32), struct.unpack_from("HH", image, 54)
+    (start,), (size, count) = (
+        struct.unpack_from("Q", image, 32),
+        struct.unpack_from("HH", image, 54),
+    )
     headers = image[start : start + size * count]
     image += bytes(-len(image) % 8)
     struct.pack_into("Q", image, 32, len(image))
@@ -55,7 +60,10 @@ def prepare(job: Job) -> None:
     nodes = job["owners"]
     for name in ("open", "stop", "clock", "points", "tools/voidstar"):
         (ROOT / name).mkdir(parents=True, exist_ok=True)
-    for name in ("histories", *(f"{kind}/{node}" for kind in ("sdk", "messages") for node in nodes)):
+    for name in (
+        "histories",
+        *(f"{kind}/{node}" for kind in ("sdk", "messages") for node in nodes),
+    ):
         (ROOT / name).mkdir(parents=True, exist_ok=True)
         (ROOT / name).chmod(0o777)
     for inbox in (REQUESTS, ARRIVALS):
@@ -65,12 +73,13 @@ def prepare(job: Job) -> None:
         (ROOT / "tools" / name).chmod(0o755)
     for node in nodes:
         (ROOT / "clock" / node).write_text("0\n")
-        for name in (f"sdk/{node}/sdk.jsonl", f"messages/{node}/library", f"messages/{node}/.count"):
-            make_shared(ROOT / name)
+        make_shared(ROOT / "sdk" / node / "sdk.jsonl")
+        for name in ("library", ".count", ".turns"):
+            make_shared(ROOT / "messages" / node / name)
     if not job["libraries"]:
         return
     compile_library("clock.c", ROOT / "tools/topo_clock.so")
-    compile_library("open.c", ROOT / "tools/topo_open.so")
+    compile_library("open.c", ROOT / "tools/topo_open.so", f"-DSLOTS={SLOTS}")
     for node in nodes:
         seed = hashlib.sha256(f"{job['seed']} {node}".encode()).hexdigest()[:16]
         options = f'-DFOLDER="{ROOT}/messages/{node}"', f"-DSEED=0x{seed}UL"

@@ -11,9 +11,9 @@ use serde_json::json;
 use tokio::sync::mpsc::Sender;
 
 use super::engine::{Change, Container, ContainerEvent, Sharing};
-use super::isolation::{LIBRARY_FOLDER, POINTS_FOLDER, SHARED_FOLDER, STOP_FOLDER, TOOLS_FOLDER};
+use super::isolation::{LIBRARY_FOLDER, LIBRARY_PATH, POINTS_FOLDER, SHARED_FOLDER, STOP_FOLDER, TOOLS_FOLDER};
 use super::sandbox::{Node, Sandbox};
-use crate::backend::{Answer, FileKind, Found, Observation, whole_lines};
+use crate::backend::{Answer, Cluster, FileKind, Found, Observation, whole_lines};
 use crate::base::error::{Error, Result};
 use crate::base::tree::{self, Entry, Tree};
 
@@ -98,6 +98,23 @@ impl Sandbox<'_> {
             self.engine().visit(&node.containers[0].id, "/etc/passwd", look_up).await?;
         }
         Ok(id.unwrap_or(0))
+    }
+
+    /// Without a library of ours to mount over it, an image's own would swallow every message.
+    pub(super) async fn report_foreign_libraries(&self, observer: &Sender<Observation>) -> Result<()> {
+        for service in self.docker.plan.services.iter().filter(|_| !self.instruments.has_libraries) {
+            let mut is_there = false;
+            let note = |_: Found| {
+                is_there = true;
+                Ok(())
+            };
+            self.visit_files(&service.name, LIBRARY_PATH, note).await?;
+            if is_there {
+                let why = format!("its image has {LIBRARY_PATH}, which topo can replace only on an amd64 engine");
+                let _ = observer.send(Observation::SdkOutputLost { node: service.name.clone(), why }).await;
+            }
+        }
+        Ok(())
     }
 
     /// Ends when the collector does, and fails unless all that it said has arrived.

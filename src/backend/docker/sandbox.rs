@@ -23,6 +23,8 @@ use crate::base::error::{Context, Error, Result};
 use crate::schedule::DiskFault;
 
 const STOP_GRACE_SECONDS: i32 = 60;
+/// A command's processes are found by this.
+const MARK_VARIABLE: &str = "TOPO_COMMAND";
 
 pub struct Sandbox<'a> {
     pub(super) docker: &'a Docker<'a>,
@@ -116,9 +118,6 @@ impl<'a> Sandbox<'a> {
     }
 }
 
-/// A command's processes are found by this.
-const MARK_VARIABLE: &str = "TOPO_COMMAND";
-
 impl Cluster for Sandbox<'_> {
     async fn create(&self) -> Result<()> {
         self.isolated.files.write(&self.folder)?;
@@ -139,6 +138,7 @@ impl Cluster for Sandbox<'_> {
     }
 
     async fn observe(&self, observer: Sender<Observation>) -> Result<()> {
+        self.report_foreign_libraries(&observer).await?;
         tokio::select! {
             ended = self.listen_to_collector(&observer) => ended,
             ended = self.watch_containers(&observer) => ended,

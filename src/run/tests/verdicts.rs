@@ -51,6 +51,7 @@ fn a_torn_line_is_normal_only_after_a_kill() {
     assert_verdict(&with_history("{\"process\":1,").test(1, KILL), Valid, "killed while it wrote");
     assert_verdict(&with_history("{\"process\":1,").test(1, &[]), Unknown, "cut short");
     assert_verdict(&with_history("{\"value\":}\n").test(1, KILL), Unknown, "line 6 of the history h");
+    assert_verdict(&System::driven().with_file("client", "/histories/h.edn", "").test(1, KILL), Unknown, "h.edn");
 }
 
 #[test]
@@ -190,4 +191,16 @@ fn a_process_that_does_the_work_ends_the_timeline_by_exiting_0() {
     let results = system.replay("run: {command: t/first_a}, run: {exec: [end], service: client}, wait: 1h");
     assert_verdict(&results, Valid, "a finished");
     assert!(results.timelines[0].end < 60.0);
+}
+
+#[test]
+fn a_pause_does_not_explain_a_command_that_dies_of_a_signal() {
+    let on_exec: Behaviour =
+        |cluster, name| if name == "anytime_a" { Reply(5, "", 139) } else { healthy(cluster, name) };
+    let system = System { on_exec, ..System::new(&[]) }.with_file("a", &format!("/{TEST_FOLDER}/t/anytime_a"), "");
+    let hit_by = |fault| {
+        system.replay(&format!("start: t/anytime_a, wait: 1s, inject: {{fault: {fault}, target: a}}, wait: 1s"))
+    };
+    assert_verdict(&hit_by("pause"), Invalid, "exited with code 139");
+    assert_verdict(&hit_by("kill"), Valid, "");
 }

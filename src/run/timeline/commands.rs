@@ -18,6 +18,7 @@ use crate::composer::Scheduler;
 use crate::plan::{Prefix, TestCommand, WORKLOAD};
 use crate::record::logs::COMMANDS_LOG;
 use crate::record::{CommandEnd, Event, Mode, Outcome, Purpose, Stop};
+use crate::run::injector::Upsets;
 use crate::schedule::{Drive, Ending, Run};
 
 /// Leaves the system under test some of the machine.
@@ -227,8 +228,7 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     async fn execute(&self, job: &Job<'_>, mark: usize) -> Result<Outcome> {
-        let upsets = || self.nodes.borrow().upsets.get(job.service).copied();
-        let (start, upsets_before, mut output) = (self.run.recorder.now(), upsets(), Output::default());
+        let (start, upsets_before, mut output) = (self.run.recorder.now(), self.upsets(job.service), Output::default());
         let variables =
             self.run.script.environment().into_iter().flatten().map(|(name, value)| (name.clone(), value.0.clone()));
         let program = Program { words: job.words.clone(), variables: variables.collect(), mark: Some(mark) };
@@ -240,13 +240,12 @@ impl<C: Cluster> Timeline<'_, C> {
 
         let exit_code = if let Ok(Ok(exit_code)) = ran { exit_code } else { None };
         let was_killed = self.commands.borrow().running[&mark].is_being_killed;
-        let is_signalled = matches!(exit_code, None | Some(126 | 128..));
         let stop = if exit_code == Some(job.expected_code) {
             Stop::ByItself
         } else if ran.is_err() {
             self.kill(|other| other == mark).await?;
             Stop::TimedOut { limit: Period(limit) }
-        } else if was_killed || (is_signalled && (upsets() != upsets_before || !self.is_running(job.service).await?)) {
+        } else if was_killed || self.was_cut_off(job.service, exit_code, upsets_before).await? {
             Stop::Killed
         } else {
             ran.unwrap_or(Ok(None)).map(|_| Stop::ByItself)?
@@ -274,9 +273,21 @@ impl<C: Cluster> Timeline<'_, C> {
         Ok(outcome)
     }
 
-    async fn is_running(&self, service: &str) -> Result<bool> {
-        let is_up = self.nodes.borrow().is_up(service);
-        Ok(is_up && self.cluster.status(service).await? == Status::Running)
+    fn upsets(&self, service: &str) -> Upsets {
+        self.nodes.borrow().upsets.get(service).copied().unwrap_or_default()
+    }
+
+    /// Whether what happened to its container explains how a command ended.
+    async fn was_cut_off(&self, service: &str, exit_code: Option<i64>, before: Upsets) -> Result<bool> {
+        // A pause can keep a program from starting, but sends it no signal.
+        let never_started = matches!(exit_code, None | Some(126));
+        if !never_started && exit_code < Some(128) {
+            return Ok(false);
+        }
+        let (status, now) = (self.cluster.status(service).await?, self.upsets(service));
+        let was_stopped =
+            status == Status::Stopped || now.stops != before.stops || self.nodes.borrow().exited.contains(service);
+        Ok(was_stopped || (never_started && (status == Status::Paused || now.pauses != before.pauses)))
     }
 
     /// Adds what a command printed to its service's logs.

@@ -15,6 +15,7 @@ use crate::record::Event;
 use crate::record::logs::{COMMANDS_LOG, OUTPUT_LOG};
 use crate::run::evidence::Evidence;
 use crate::run::histories;
+use crate::run::injector::Injection;
 use crate::schedule::FaultKind;
 
 impl<C: Cluster> Timeline<'_, C> {
@@ -79,13 +80,13 @@ impl<C: Cluster> Timeline<'_, C> {
         self.cluster.visit_log_files(service, copy).await.map(|()| copies)
     }
 
-    async fn copy_histories(&self, injections: &[crate::run::injector::Injection]) -> Result<Vec<(String, PathBuf)>> {
+    async fn copy_histories(&self, injections: &[Injection]) -> Result<Vec<(String, PathBuf)>> {
         let epoch = self.run.recorder.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
-        let (mut copies, mut misnamed) = (Vec::new(), None);
+        let mut copies = Vec::new();
         let copy = |found: Found| {
             let Some(name) = found.path.strip_suffix(".jsonl").filter(|_| found.kind == FileKind::File) else {
                 if [".json", ".edn"].iter().any(|ending| found.path.ends_with(ending)) {
-                    misnamed = Some(found.path);
+                    self.emit(Event::HistoryMisnamed { file: found.path });
                 }
                 return Ok(());
             };
@@ -102,11 +103,6 @@ impl<C: Cluster> Timeline<'_, C> {
             copies.push((name.to_owned(), path));
             Ok(())
         };
-        self.cluster.visit_histories(copy).await?;
-        if let Some(file) = misnamed {
-            let reason = format!("{file} in TOPO_HISTORIES was not checked, since its name does not end in .jsonl");
-            self.emit(Event::Abandoned { reason });
-        }
-        Ok(copies)
+        self.cluster.visit_histories(copy).await.map(|()| copies)
     }
 }

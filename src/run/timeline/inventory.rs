@@ -6,7 +6,7 @@ use super::{Timeline, last_line};
 use crate::backend::{Cluster, FileKind, Found, Program, Status, Stream, whole_lines};
 use crate::base::error::Result;
 use crate::plan::{CATALOG_FOLDER, Plan, Service, TEST_FOLDER, TestCommand};
-use crate::record::Event;
+use crate::record::{Event, Mode};
 use crate::run::sdk;
 use crate::schedule::Node;
 
@@ -59,12 +59,13 @@ impl<C: Cluster> Timeline<'_, C> {
             let mut stranded: Vec<String> = wanted.iter().map(ToString::to_string).collect();
             stranded.retain(|name| runnable.iter().all(|command| command.to_string() != *name));
             self.emit(Event::CommandsFound { commands: wanted, left_out });
-            if !stranded.is_empty() && script.mode() != crate::record::Mode::Replay {
+            if !stranded.is_empty() && script.mode() != Mode::Replay {
                 self.emit(Event::CommandsWanted { names: stranded, must_end: true });
             }
             let mut images = BTreeSet::new();
             for service in plan.services.iter().filter(|service| running.contains(&service.name)) {
-                if commands.iter().any(|command| command.service == service.name) | images.insert(&service.image) {
+                let is_new_image = images.insert(&service.image);
+                if is_new_image || commands.iter().any(|command| command.service == service.name) {
                     self.read_catalog(&service.name).await?;
                 }
             }

@@ -84,7 +84,7 @@ impl<C: Cluster> Timeline<'_, C> {
             nodes.finished.insert(node.clone());
         }
         nodes.exited.insert(node.clone());
-        *nodes.upsets.entry(node.clone()).or_default() += 1;
+        nodes.upsets.entry(node.clone()).or_default().stops += 1;
         self.emit(Event::NodeExited { service: node, code });
     }
 

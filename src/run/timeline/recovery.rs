@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{Timeline, could_not_run, last_line};
-use crate::backend::{Cluster, Health};
+use crate::backend::{Cluster, Health, Status};
 use crate::base::error::Result;
 use crate::record::{Event, Trouble, logs};
 
@@ -64,9 +64,7 @@ impl<C: Cluster> Timeline<'_, C> {
                 let detail = format!("the recovery probe still fails{}", logs::excerpt("its output", &output.both()));
                 Look::NotYet(Trouble { service: service.into(), detail })
             }
-            Err(_) if self.cluster.status(service).await? == crate::backend::Status::Stopped => {
-                broken(format!("{service} has exited"))
-            }
+            Err(_) if self.cluster.status(service).await? == Status::Stopped => broken(format!("{service} has exited")),
             Err(error) => return Err(error),
         })
     }

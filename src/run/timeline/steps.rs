@@ -8,7 +8,7 @@ use super::Timeline;
 use super::points::Mode;
 use crate::backend::Cluster;
 use crate::base::error::{Error, Result};
-use crate::record::{Event, SkipReason};
+use crate::record::{self, Event, SkipReason};
 use crate::schedule::{EVERYTHING, Ending, Fault, FaultKind, Step};
 
 impl<C: Cluster> Timeline<'_, C> {
@@ -119,6 +119,9 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     pub(super) async fn inject(&self, fault: &Fault) -> Result<()> {
+        if self.work_ended.is_cancelled() && self.run.script.mode() == record::Mode::Test {
+            return Ok(());
+        }
         let mut aimed =
             if self.work_ended.is_cancelled() { Err(SkipReason::WorkEnded) } else { self.aim(fault).await? };
         let mut injector = self.injector.lock().await;

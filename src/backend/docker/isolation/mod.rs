@@ -38,7 +38,7 @@ pub const POINTS_FOLDER: &str = "/topo/points";
 pub const TOOLS_FOLDER: &str = "/topo/tools";
 /// Beside the compose file. It holds each service's `libvoidstar.so`, under the service's name.
 pub const LIBRARY_FOLDER: &str = ".topo-libraries";
-const LIBRARY_PATH: &str = "/usr/lib/libvoidstar.so";
+pub const LIBRARY_PATH: &str = "/usr/lib/libvoidstar.so";
 
 /// What a run adds to its containers.
 #[derive(Clone, Copy, Default)]
