@@ -119,6 +119,10 @@ impl Cluster for FakeCluster<'_> {
         Ok(None)
     }
 
+    async fn halt(&self) -> Result<()> {
+        Ok(())
+    }
+
     async fn remove(&self) -> Result<()> {
         Ok(())
     }

@@ -46,6 +46,8 @@ pub trait Cluster {
     async fn create(&self) -> Result<()>;
     /// Starts each node once its dependencies allow. Returns when all have started, or one never can.
     async fn start(&self) -> Result<Option<NotReady>>;
+    /// Kills every node, and keeps what it wrote.
+    async fn halt(&self) -> Result<()>;
     async fn remove(&self) -> Result<()>;
 
     /// Sends all that has happened since `create`, and ends after [`Cluster::stop_observing`] with nothing unsent.

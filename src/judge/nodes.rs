@@ -7,6 +7,8 @@ use crate::record::{Event, FatalLine, Header};
 
 /// How far the engine's clock may be from ours.
 const CLOCK_SLACK_SECONDS: f64 = 1.0;
+/// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE and SIGSEGV. No fault sends these.
+const CRASH_CODES: [i64; 6] = [132, 133, 134, 135, 136, 139];
 
 #[derive(Default)]
 pub struct Nodes {
@@ -16,6 +18,7 @@ pub struct Nodes {
     /// When each was first damaged.
     damaged: BTreeMap<String, f64>,
     worker: Option<String>,
+    has_work_ended: bool,
     is_set_up: bool,
     has_crash: bool,
     early_exits: BTreeMap<String, EarlyExit>,
@@ -64,10 +67,12 @@ impl Nodes {
     }
 
     fn take_exit(&mut self, seconds: f64, service: &String, code: i64, header: &Header, findings: &mut Findings) {
+        let was_stopped = self.being_stopped.remove(service) && !CRASH_CODES.contains(&code);
         // Refusing to run on damaged data is right.
-        if self.being_stopped.remove(service) || self.damaged.contains_key(service) {
+        if was_stopped || self.damaged.contains_key(service) {
             return;
         }
+        self.has_work_ended |= self.worker.as_ref() == Some(service);
         if code == 0 && (header.jobs.contains(service) || self.worker.as_ref() == Some(service)) {
             findings.note(format!("{service} finished, with code 0"));
         } else if self.is_set_up {
@@ -95,6 +100,11 @@ impl Nodes {
                 self.has_crash = true;
                 findings.violated(BuiltIn::NoExit, exit.seconds, service, what);
             }
+        }
+        if let Some(worker) = self.worker.as_ref().filter(|_| !self.has_work_ended) {
+            findings.warn(format!(
+                "{worker} was still at work when the timeline ended; a longer --duration would see more"
+            ));
         }
         if has_started_testing && !self.has_crash {
             findings.held(BuiltIn::NoExit);

@@ -20,7 +20,10 @@ pub fn summarise(
         Some(first).filter(|first| !first.logs.is_empty())
     };
     let mut problems = Vec::new();
-    for (property, violation) in violations {
+    let mut details = std::collections::HashSet::new();
+    for (property, violation) in
+        violations.into_iter().filter(|(_, it)| details.insert((it.service.clone(), it.detail.clone())))
+    {
         problems.push(match (property, logs_of(property)) {
             (BuiltIn::NoFatalLine, _) => format!("{} logged a fatal line: {}", violation.service, violation.detail),
             (BuiltIn::Starts | BuiltIn::NoExit, Some(first)) if first.service == violation.service => {

@@ -162,10 +162,7 @@ fn services(
             role: None,
             replica_set: None,
             faults: faults && !address.is_some_and(|address| is_spared(address, extension)),
-            may_exit: match definition["restart"].as_str() {
-                Some("always" | "unless-stopped") => false,
-                _ => definition["healthcheck"].is_null(),
-            },
+            may_exit: looks_like_a_job(&definition),
             init: None,
             definition,
         });
@@ -176,6 +173,15 @@ fn services(
     let one_shots: BTreeMap<String, Value> = dependencies.filter(is_one_shot).collect();
     services.iter_mut().for_each(|service| service.may_exit |= one_shots.contains_key(&service.name));
     Ok(services)
+}
+
+/// A server has a healthcheck, or is restarted whatever its exit code.
+fn looks_like_a_job(service: &Value) -> bool {
+    let (check, policy) = (&service["healthcheck"], &service["deploy"]["restart_policy"]);
+    let is_unchecked = check.is_null() || compose::is_true(&check["disable"]) || check["test"][0] == "NONE";
+    let always_restarts =
+        ["always", "unless-stopped"].iter().any(|word| service["restart"] == *word) || policy["condition"] == "any";
+    is_unchecked && !always_restarts
 }
 
 /// A service with whatever it extends in the same file folded in.

@@ -7,11 +7,12 @@ use super::WORKLOAD;
 use crate::base::yaml::{Scalar, or_default};
 
 /// What the usual runtimes and sanitizers print as a program dies.
-const COMMON_FATAL_LINES: [&str; 7] = [
+const COMMON_FATAL_LINES: [&str; 8] = [
     "panic: ",
     " panicked at ",
     "fatal error: ",
     "Segmentation fault",
+    "terminate called after throwing",
     "AddressSanitizer:",
     "ThreadSanitizer:",
     "OutOfMemoryError",

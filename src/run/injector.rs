@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures_util::future::try_join_all;
+use tokio::time::Instant;
 
 use super::links;
 use super::recorder::Recorder;
@@ -26,6 +27,8 @@ pub struct Availability {
     /// Their data was damaged, so they may rightly refuse to run.
     pub damaged: BTreeSet<String>,
     pub upsets: HashMap<String, Upsets>,
+    /// When topo last started one again.
+    pub last_restart: Option<Instant>,
 }
 
 /// How often a node has been stopped, for whatever reason, and how often paused.
@@ -241,7 +244,9 @@ impl<'a, C: Cluster> Injector<'a, C> {
         let is_started = from.is_down && !to.is_down && status == Status::Stopped;
         if is_started {
             act(Action::Start).await?;
-            nodes.borrow_mut().exited.remove(node);
+            let mut nodes = nodes.borrow_mut();
+            nodes.exited.remove(node);
+            nodes.last_restart = Some(Instant::now());
         }
         if to.is_down && status != Status::Stopped {
             let is_gentle = self

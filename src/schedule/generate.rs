@@ -18,8 +18,6 @@ const ISOLATION: RangeInclusive<u64> = 25_000..=30_000;
 const BRIEF: RangeInclusive<u64> = 3000..=10_000;
 const CALM: RangeInclusive<u64> = 2000..=5000;
 const PAGE_BYTES: u64 = 4096;
-/// How long a smoke test watches a container whose own process does a template's work.
-const GLIMPSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct GeneratorOptions {
@@ -88,15 +86,9 @@ impl Schedule {
         Self { version: VERSION, topology: Some(topology.to_owned()), seed, environment, trace, steps }
     }
 
-    /// One timeline without faults. `commands` are in order, by template and then by prefix.
+    /// One timeline without faults.
     pub fn each_once(topology: &str, commands: &[TestCommand]) -> Self {
-        let mut steps = Vec::new();
-        for template in commands.chunk_by(|a, b| a.template == b.template) {
-            steps.extend(template.iter().map(run_step));
-            if template.iter().all(|command| command.prefix == Prefix::First) {
-                steps.push(Step::Wait(Wait::Time(GLIMPSE)));
-            }
-        }
+        let steps = commands.iter().map(run_step).collect();
         Self { version: VERSION, topology: Some(topology.to_owned()), steps, ..Self::default() }
     }
 }

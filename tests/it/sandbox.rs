@@ -118,7 +118,7 @@ fn a_hangup_removes_everything_unless_nohup_asked_to_outlive_it() {
     for (start, code) in [("env --default-signal=HUP", 3), ("nohup", 0)] {
         let line = format!(": >log; echo $$ >pid; exec {start} topo smoke hangup-compose.yml 2>log");
         let mut run = folder.command(&line).stdout(Stdio::null()).spawn().unwrap();
-        wait_until("the command runs", || folder.has("log") && folder.read("log").contains("Running"));
+        wait_until("the command runs", || folder.has("log") && folder.read("log").contains("running"));
         folder.ok("kill -HUP $(cat pid)");
         assert_eq!(run.wait().unwrap().code(), Some(code));
         assert_eq!(folder.ok("rm log") + &folder.leftovers("hangup"), "");

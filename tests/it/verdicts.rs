@@ -27,6 +27,34 @@ fn a_fatal_line_is_found_though_the_engine_or_the_server_rotates_it_away() {
 }
 
 #[test]
+fn a_fatal_line_is_found_without_its_newline_and_in_a_folder_that_the_bundle_filled() {
+    with_server("unended", "", "printf 'panic: unended'").run("topo smoke .").exits(1).says("panic: unended");
+    let folder = with_server("seeded", "", "echo 'panic: seeded' >/log/a.txt");
+    folder.write("logs/db/README", "").run("topo smoke . --lint-ignore leftover-state").exits(1).says("panic: seeded");
+}
+
+#[test]
+fn a_fault_explains_neither_a_segfault_as_a_node_stops_nor_a_crash_soon_after_it_starts() {
+    for (script, code) in
+        [("trap 'kill -SEGV $$' TERM; sleep 99 & wait", 139), ("[ -e /o ] && { sleep 2; exit 9; }; touch /o", 9)]
+    {
+        let folder = with_server("unexplained", "", script);
+        folder.write(
+            "s.yml",
+            "version: 1\nsteps: [run: {command: t/parallel_driver_idle}, inject: {fault: restart, target: db}]",
+        );
+        folder.run("topo replay s.yml --topology .").exits(1).says(&format!("db exited with code {code}"));
+    }
+}
+
+#[test]
+fn an_output_file_that_a_service_replaces_is_still_read() {
+    let message = r#"{"antithesis_assert":{"assert_type":"always","message":"replaced","hit":true,"condition":false}}"#;
+    let script = format!("rm $ANTITHESIS_SDK_LOCAL_OUTPUT; echo '{message}' >$ANTITHESIS_SDK_LOCAL_OUTPUT");
+    with_server("replaced", "", &script).run("topo smoke .").exits(1).says("\"replaced\" failed");
+}
+
+#[test]
 fn a_crash_counts_whatever_the_restart_policy_unless_it_precedes_setup() {
     let podman = Podman::start();
     for engine in ["", &podman.named("")] {

@@ -105,7 +105,7 @@ class LogFile(Followed):
 class SdkFile(Followed):
     def take(self, lines: bytes, is_unfinished: bool = False) -> None:
         # A program may keep other files in its output folder too.
-        is_sdk_only = self.path.suffix == ".jsonl" or self.path.is_relative_to(ROOT / "messages")
+        is_sdk_only = self.path.suffix == ".jsonl" or not self.path.is_relative_to(ROOT / "sdk")
         for line in lines.split(b"\n"):
             if line.strip() and (is_sdk_only or b'"antithesis_' in line):
                 text = line.decode(errors="replace")
@@ -166,6 +166,15 @@ def files_below(folder: Path) -> Iterator[tuple[str, Path, int]]:
                 yield path.relative_to(folder).parts[0], path, status.st_ino
 
 
+def replaced_leases(nodes: list[str]) -> Iterator[tuple[str, Path, int]]:
+    """A program may delete its output file and make another. Ours have a second name."""
+    for entry in os.scandir(leases.FOLDER):
+        node = entry.name.partition("+")[0]
+        with contextlib.suppress(FileNotFoundError):
+            if node in nodes and entry.is_file() and entry.stat().st_nlink == 1:
+                yield node, Path(entry.path), entry.inode()
+
+
 class Collector:
     def __init__(self, job: Job, openings: leases.Openings) -> None:
         self.job, self.openings = job, openings
@@ -175,14 +184,17 @@ class Collector:
     def follow(self, folder: Path, node: str, path: Path) -> Followed:
         if folder.name == "logs":
             return LogFile(path, node, self.job["fatal_lines"])
-        if folder.name == "sdk" or path.name == "library":
+        if folder.name != "messages" or path.name == "library":
             return SdkFile(path, node)
         return OpenersFile(path, node, self.openings)
 
     def look(self) -> None:
         self.openings.update()
-        for folder in (ROOT / "sdk", ROOT / "messages", Path("/logs")):
-            for node, path, inode in files_below(folder):
+        folders = ROOT / "sdk", ROOT / "messages", Path("/logs")
+        found = {folder: files_below(folder) for folder in folders}
+        found[leases.FOLDER] = replaced_leases(self.job["owners"])
+        for folder, files in found.items():
+            for node, path, inode in files:
                 if (folder, node, inode) not in self.files:
                     with contextlib.suppress(FileNotFoundError):
                         self.files[folder, node, inode] = self.follow(folder, node, path)

@@ -11,7 +11,9 @@ use serde_json::json;
 use tokio::sync::mpsc::Sender;
 
 use super::engine::{Change, Container, ContainerEvent, Sharing};
-use super::isolation::{LIBRARY_FOLDER, LIBRARY_PATH, POINTS_FOLDER, SHARED_FOLDER, STOP_FOLDER, TOOLS_FOLDER};
+use super::isolation::{
+    LIBRARY_FOLDER, LIBRARY_PATH, LogMount, POINTS_FOLDER, SHARED_FOLDER, STOP_FOLDER, TOOLS_FOLDER,
+};
 use super::sandbox::{Node, Sandbox};
 use crate::backend::{Answer, Cluster, FileKind, Found, Observation, whole_lines};
 use crate::base::error::{Error, Result};
@@ -57,12 +59,12 @@ impl Sandbox<'_> {
         for (name, node) in nodes {
             owners.insert(name, self.user_id(node).await?);
         }
-        let mounts = self.isolated.log_mounts.iter().enumerate();
-        let volumes: Vec<(String, String)> = mounts
-            .map(|(number, mount)| {
-                (format!("{}_{}", self.project.name, mount.volume), format!("/logs/{}/{number}", mount.service))
-            })
-            .collect();
+        let mut volumes = Vec::new();
+        for (number, LogMount { service, volume, .. }) in self.isolated.log_mounts.iter().enumerate() {
+            if let Some(volume) = volume {
+                volumes.push((format!("{}_{volume}", self.project.name), format!("/logs/{service}/{number}")));
+            }
+        }
         let job = json!({
             "do": "collect",
             "owners": owners,
@@ -140,7 +142,6 @@ impl Sandbox<'_> {
 
     /// Ends only with an error.
     pub(super) async fn watch_containers(&self, observer: &Sender<Observation>) -> Result<()> {
-        let containers = || self.nodes.get().into_iter().flat_map(BTreeMap::values).flat_map(|node| &node.containers);
         let mut events = std::pin::pin!(self.engine().events(&self.project.labels()));
         let mut followers = FuturesUnordered::new();
         loop {
@@ -150,7 +151,7 @@ impl Sandbox<'_> {
             };
             let ContainerEvent { id, seconds, change } =
                 event.ok_or_else(|| Error::environment("the engine stopped sending events"))?;
-            let Some(container) = containers().find(|container| container.id == id) else { continue };
+            let Some(container) = self.all_containers().find(|container| container.id == id) else { continue };
             let node = container.service.clone();
             let observation = match change {
                 Change::Started => {

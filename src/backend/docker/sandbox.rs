@@ -6,6 +6,7 @@ use std::io;
 use std::path::PathBuf;
 
 use futures_util::TryStreamExt;
+use futures_util::future::try_join_all;
 use serde_json::json;
 use tokio::sync::mpsc::Sender;
 
@@ -79,6 +80,10 @@ impl<'a> Sandbox<'a> {
         self.nodes.get().and_then(|nodes| nodes.get(node)).map_or(&[], |node| &node.containers)
     }
 
+    pub(super) fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.nodes.get().into_iter().flat_map(BTreeMap::values).flat_map(|node| &node.containers)
+    }
+
     pub(super) fn container(&self, node: &str) -> Result<&Container> {
         self.containers(node).first().ok_or_else(|| Error::input(format!("{node} has no container")))
     }
@@ -130,6 +135,14 @@ impl Cluster for Sandbox<'_> {
 
     async fn start(&self) -> Result<Option<NotReady>> {
         self.project.start().await
+    }
+
+    async fn halt(&self) -> Result<()> {
+        let halt = async |container| match self.engine().status(container).await? {
+            Status::Stopped => Ok(()),
+            Status::Running | Status::Paused => self.engine().kill(container).await,
+        };
+        try_join_all(self.all_containers().map(halt)).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {

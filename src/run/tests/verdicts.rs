@@ -204,3 +204,8 @@ fn a_pause_does_not_explain_a_command_that_dies_of_a_signal() {
     assert_verdict(&hit_by("pause"), Invalid, "exited with code 139");
     assert_verdict(&hit_by("kill"), Valid, "");
 }
+
+#[test]
+fn work_that_does_not_end_gets_a_warning() {
+    assert_verdict(&System::new(&["t/first_a"]).run(&Script::Smoke), Valid, "client was still at work");
+}

@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 use futures_util::future::try_join_all;
 
 use super::{GRACE, Timeline};
-use crate::backend::{Action, Cluster, FileKind, Found, Status};
+use crate::backend::{Cluster, FileKind, Found};
 use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
 use crate::record::Event;
@@ -23,11 +23,10 @@ impl<C: Cluster> Timeline<'_, C> {
         let services = || self.run.plan.services.iter().map(|service| service.name.as_str());
         let copy = async {
             let injections = self.injector.lock().await.injections.clone();
-            // A log that is copied while the others grow would lack the causes of their last lines.
-            if self.run.script.wants_trace() {
-                try_join_all(services().map(|service| self.halt(service))).await?;
-            }
             let histories = self.copy_histories(&injections).await?;
+            // An engine keeps back an unfinished line until its container stops. And a log that is copied
+            // while the others grow would lack the causes of their last lines.
+            self.cluster.halt().await?;
             let files = try_join_all(services().map(|service| self.copy_logs(service))).await?;
             let heard = self.heard.borrow();
             let seen = |service: &str| {
@@ -45,13 +44,6 @@ impl<C: Cluster> Timeline<'_, C> {
             })
         };
         self.run.interruption.unless_interrupted(GRACE, copy).await
-    }
-
-    async fn halt(&self, service: &str) -> Result<()> {
-        match self.cluster.status(service).await? {
-            Status::Stopped => Ok(()),
-            _ => self.cluster.act(service, Action::Kill).await,
-        }
     }
 
     /// Returns the copies of its log files.

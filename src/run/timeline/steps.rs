@@ -1,8 +1,9 @@
 //! What each step of a schedule does, and how every timeline ends.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Timeline;
 use super::points::Mode;
@@ -10,6 +11,9 @@ use crate::backend::Cluster;
 use crate::base::error::{Error, Result};
 use crate::record::{self, Event, SkipReason};
 use crate::schedule::{EVERYTHING, Ending, Fault, FaultKind, Step};
+
+const WORKER_PATIENCE: Duration = Duration::from_secs(30);
+const LEAST_UPTIME: Duration = Duration::from_secs(5);
 
 impl<C: Cluster> Timeline<'_, C> {
     /// `earlier` is how many steps the schedule has before these. Returns whether the run can go on.
@@ -49,7 +53,9 @@ impl<C: Cluster> Timeline<'_, C> {
             for (position, step) in rest {
                 self.take(*position, step).await?;
             }
-            self.finish(Ending::Wait).await
+            self.finish(Ending::Wait).await?;
+            self.linger().await;
+            Ok(())
         };
         let recovery = match tokio::try_join!(recover, take_rest)? {
             // The last commands must also leave it well.
@@ -59,6 +65,17 @@ impl<C: Cluster> Timeline<'_, C> {
         self.emit(recovery);
         self.await_any_role().await;
         Ok(true)
+    }
+
+    /// Gives a worker the time to finish, and a node that has just been started again the time to fail.
+    async fn linger(&self) {
+        if self.worker.borrow().is_some() {
+            let _ = timeout(WORKER_PATIENCE.min(self.run.limits.command), self.work_ended.cancelled()).await;
+        }
+        let last_restart = self.nodes.borrow().last_restart;
+        if let Some(restarted) = last_restart {
+            sleep_until(restarted + LEAST_UPTIME).await;
+        }
     }
 
     /// Returns false if the later steps rest on a state that the system is not in.

@@ -82,7 +82,8 @@ impl Instruments {
 /// A service's log folder.
 pub struct LogMount {
     pub service: String,
-    pub volume: String,
+    /// `None` if the bundle has files there, so that it stays a folder of the host.
+    pub volume: Option<String>,
     /// In its container.
     pub folder: String,
 }

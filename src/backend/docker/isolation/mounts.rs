@@ -75,15 +75,14 @@ impl<'a> Mounts<'a> {
                 entry.is_string() || ["volume", "tmpfs", "image"].iter().any(|kind| entry["type"] == *kind);
             return (is_own_kind && !has_variable(written_source(entry))).then(|| entry.clone());
         };
+        let state_folder = mount.bundle_path().filter(|path| self.state_folders.contains(path.as_str()));
+        let is_for_logs = |path: String| path.split('/').any(|name| ["log", "logs"].contains(&name));
+        if !mount.read_only && mount.bundle_path().is_some_and(is_for_logs) {
+            let volume = state_folder.as_deref().map(volume_for);
+            self.log_mounts.push(LogMount { service: service.into(), volume, folder: mount.target.clone() });
+        }
         // Empty folders become volumes too: they start fresh, and leave no root-owned files behind.
-        if let Some(folder) = mount.bundle_path().filter(|path| self.state_folders.contains(path.as_str())) {
-            if folder.starts_with("logs/") {
-                self.log_mounts.push(LogMount {
-                    service: service.into(),
-                    volume: volume_for(&folder),
-                    folder: mount.target.clone(),
-                });
-            }
+        if let Some(folder) = state_folder {
             return Some(self.private_volume(&folder, &mount));
         }
         if is_in_bundle(written_source(entry), self.files) {
