@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{self, Stored, shown};
+use crate::base::json::items;
 use crate::bundle::ComposeExtension;
 use crate::load::Source;
 use crate::oci::Digest;
@@ -81,7 +82,7 @@ impl Record {
     pub fn command(&self) -> String {
         let options = serde_json::json!(self.options);
         let flags = crate::base::json::entries(&options).flat_map(|(name, value)| {
-            crate::base::json::items(value).iter().filter(|value| **value != false).map(move |value| {
+            items(value).iter().filter(|value| **value != false).map(move |value| {
                 let value = value.as_str().map(|text| format!(" {}", crate::base::shell::quote(text)));
                 format!(" --{}{}", name.replace('_', "-"), value.unwrap_or_default())
             })

@@ -7,6 +7,7 @@ use super::Outcome;
 use super::terminal::{Terminal, table};
 use crate::backend::docker::engine::{Compose, Engine, Product};
 use crate::backend::docker::obstacles_on_host;
+use crate::base::environment::{cache_folder, secret};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::files::shown;
 use crate::build::settings::Settings;
@@ -40,8 +41,7 @@ pub async fn run(terminal: &Arc<Terminal>) -> Result<Outcome> {
         }
         Err(error) => checks.push(Check::new("engine", Err(error))),
     }
-    let cache =
-        crate::base::environment::cache_folder().and_then(|folder| Store::open(&folder).map(|_| shown(&folder)));
+    let cache = cache_folder().and_then(|folder| Store::open(&folder).map(|_| shown(&folder)));
     checks.extend([
         Check::new("Compose", Compose::find().await.map(|compose| compose.describe())),
         Check::new("cache", cache),
@@ -90,7 +90,6 @@ fn describe(settings: &Settings) -> Result<String> {
         registry = format!("registry {destination}");
     }
     let tenant = settings.tenant.as_ref().map_or("no tenant".into(), |tenant| format!("tenant {tenant}"));
-    let key =
-        if crate::base::environment::secret("ANTITHESIS_API_KEY").is_some() { "an API key" } else { "no API key" };
+    let key = if secret("ANTITHESIS_API_KEY").is_some() { "an API key" } else { "no API key" };
     Ok(format!("{registry}, {tenant}, {key}"))
 }

@@ -33,6 +33,7 @@ use clap::{Parser, Subcommand};
 use terminal::Terminal;
 
 use crate::base::catalog::Catalog;
+use crate::base::environment::cache_folder;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::verdict::Verdict;
 use crate::build::Workspace;
@@ -184,6 +185,6 @@ fn catalog() -> Result<Catalog> {
 fn workspace(terminal: &Arc<Terminal>) -> Result<Workspace> {
     let catalog = catalog()?;
     let settings = Settings::load(catalog.root())?;
-    let store = Arc::new(Store::open(&crate::base::environment::cache_folder()?)?);
+    let store = Arc::new(Store::open(&cache_folder()?)?);
     Ok(Workspace { catalog, settings, store, progress: terminal.clone(), new_layers: None })
 }

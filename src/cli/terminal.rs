@@ -7,6 +7,7 @@ use std::time::Duration;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use crate::base::environment::variable;
 use crate::base::error::Error;
 use crate::base::files;
 use crate::base::progress::{Progress, Silent, Task};
@@ -81,7 +82,7 @@ impl Terminal {
     }
 
     fn paint(&self, text: &str, colour: u8) -> String {
-        let is_coloured = self.bars.is_some() && crate::base::environment::variable("NO_COLOR").is_none();
+        let is_coloured = self.bars.is_some() && variable("NO_COLOR").is_none();
         if is_coloured { format!("\x1b[1;{colour}m{text}\x1b[0m") } else { text.to_owned() }
     }
 }

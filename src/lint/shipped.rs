@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Linter;
 use super::rules::*;
-use crate::base::json::as_mapping;
+use crate::base::json::{as_mapping, entries};
 use crate::base::tree::{self, Content, Entry};
 use crate::plan::ENV_FILE;
 use crate::plan::compose::{self, CommonHostPath, HostPath, HostPathKind};
@@ -60,7 +60,7 @@ impl Linter<'_> {
             };
             self.at_keys(rule, &place, format_args!("{written} {problem}"));
         }
-        for (name, volume) in crate::base::json::entries(&self.plan.compose["volumes"]) {
+        for (name, volume) in entries(&self.plan.compose["volumes"]) {
             let Some(folder) = compose::bound_folder(volume).filter(|folder| compose::bundle_path(folder).is_none())
             else {
                 continue;

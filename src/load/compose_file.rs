@@ -15,7 +15,7 @@ use super::source::Opened;
 use super::{definition, shipping, test_templates};
 use crate::base::catalog::{Catalog, Folder};
 use crate::base::error::{Error, Result};
-use crate::base::json::{as_mapping, entries, items};
+use crate::base::json::{as_mapping, entries, entries_mut, items};
 use crate::base::variables::Variables;
 use crate::base::yaml::{Document, or_default};
 use crate::mongodb;
@@ -244,7 +244,7 @@ pub fn relocated_text(plan: &Plan, folder: &Path, new_folder: &Path) -> String {
         }
     };
     let mut value = plan.source.value.clone();
-    for (_, service) in crate::base::json::entries_mut(&mut value["services"]) {
+    for (_, service) in entries_mut(&mut value["services"]) {
         match service.get_mut("build") {
             Some(Value::Object(build)) => rebase(build.entry("context").or_insert(Value::Null)),
             Some(context) => rebase(context),
@@ -252,6 +252,6 @@ pub fn relocated_text(plan: &Plan, folder: &Path, new_folder: &Path) -> String {
         }
     }
     let extra_files = value.get_mut(EXTENSION_KEY).and_then(|extension| extension.get_mut("files"));
-    extra_files.into_iter().flat_map(crate::base::json::entries_mut).for_each(|(_, source)| rebase(source));
+    extra_files.into_iter().flat_map(entries_mut).for_each(|(_, source)| rebase(source));
     if value == plan.source.value { plan.source.text.clone() } else { crate::base::yaml::emit(&value) }
 }

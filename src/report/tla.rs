@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
+use crate::base::json::entries;
 use crate::base::template::Renderer;
 use crate::base::tree::{Entry, Tree};
 use crate::check::trace::{Trace, Transition};
@@ -14,8 +15,7 @@ const CONFIGURATION: &str = "INIT Init\nNEXT Next\nINVARIANTS\n  NoTwoPrimariesI
 
 pub fn render(trace: &Trace, template: &str) -> Result<Tree> {
     let line = |(number, Transition { server, action, file, line }): (usize, &Transition)| {
-        let mut parts: Vec<String> =
-            crate::base::json::entries(&json!(action)).map(|(_, part)| expression(part)).collect();
+        let mut parts: Vec<String> = entries(&json!(action)).map(|(_, part)| expression(part)).collect();
         parts.insert(1, server.to_string());
         let comma = if number + 1 < trace.steps.len() { "," } else { "" };
         format!("    <<{}>>{comma} \\* {}: {}:{line}\n", parts.join(", "), number + 1, comment(file))

@@ -2,11 +2,12 @@
 //! every node to the state that the active ones call for, so faults can overlap in any order.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
+use super::availability::Availability;
 use super::links;
 use super::recorder::Recorder;
 use crate::backend::{Action, Cluster, LinkFault, Status};
@@ -14,35 +15,6 @@ use crate::base::error::{Error, Result};
 use crate::plan::Plan;
 use crate::record::Event;
 use crate::schedule::{Damage, DiskFault, Effect, Fault};
-
-/// What has become of the nodes, for those who must tell a fault's effect from a failure.
-#[derive(Default)]
-pub struct Availability {
-    /// Stopped or paused by a fault.
-    pub held: BTreeSet<String>,
-    /// Exited for whatever reason, and not started since.
-    pub exited: BTreeSet<String>,
-    /// Of those, the jobs that ended well.
-    pub finished: BTreeSet<String>,
-    /// Their data was damaged, so they may rightly refuse to run.
-    pub damaged: BTreeSet<String>,
-    pub upsets: HashMap<String, Upsets>,
-    /// When topo last started one again.
-    pub last_restart: Option<Instant>,
-}
-
-/// How often a node has been stopped, for whatever reason, and how often paused.
-#[derive(Clone, Copy, Default)]
-pub struct Upsets {
-    pub stops: usize,
-    pub pauses: usize,
-}
-
-impl Availability {
-    pub fn is_up(&self, node: &str) -> bool {
-        !self.held.contains(node) && !self.exited.contains(node)
-    }
-}
 
 #[derive(Clone)]
 pub struct Injection {

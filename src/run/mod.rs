@@ -1,5 +1,6 @@
 //! Performs one schedule on a backend, and emits what it sees as events.
 
+mod availability;
 mod evidence;
 mod histories;
 pub mod in_place;
@@ -33,7 +34,7 @@ use crate::base::tree::Entry;
 use crate::base::verdict::Verdict;
 use crate::build::ImageSummary;
 use crate::judge::Judgement;
-use crate::plan::Plan;
+use crate::plan::{Plan, Service};
 use crate::record::folder::{self, RESULTS_FILE};
 use crate::record::{Event, EventLog, Header};
 use crate::report;
@@ -121,7 +122,7 @@ impl<B: Backend> Runner<'_, B> {
     }
 
     fn header(&self, script: &Script) -> Header {
-        let (plan, names) = (self.plan, |service: &crate::plan::Service| service.name.clone());
+        let (plan, names) = (self.plan, |service: &Service| service.name.clone());
         Header {
             version: EventLog::VERSION,
             mode: script.mode(),

@@ -28,6 +28,7 @@ use written::{Problem, WaitForm, WrittenWait};
 use crate::base::duration::Period;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::json::{entries, items};
 use crate::base::yaml::{self, Document, Scalar};
 
 pub const SCHEDULE_FILE: &str = "schedule.yml";
@@ -194,7 +195,7 @@ impl Schedule {
 
     fn parse(document: &mut Document) -> Result<Self> {
         files::check_version(&document.file, document.value["version"].as_u64(), VERSION)?;
-        for index in 0..crate::base::json::items(&document.value["steps"]).len() {
+        for index in 0..items(&document.value["steps"]).len() {
             let Some(step) = document.value["steps"].get_mut(index) else { break };
             if step.as_object().is_none_or(|keys| keys.len() != 1) {
                 let error = document.error(&["steps", &index.to_string()], "a step is one key and its value");
@@ -268,8 +269,7 @@ impl Step {
                 ("run", "set `command` or `exec`")
             }
             Self::Expect(expect)
-                if expect.state.is_empty()
-                    || expect.state.values().any(|state| crate::base::json::entries(state).next().is_none()) =>
+                if expect.state.is_empty() || expect.state.values().any(|state| entries(state).next().is_none()) =>
             {
                 ("expect.state", "expected a mapping of variables for each service")
             }

@@ -58,6 +58,17 @@ fn a_version_1_history_opens_whole_and_a_newer_one_is_refused() {
 }
 
 #[test]
+fn version_1_events_open_whole_and_newer_ones_are_refused() {
+    let folder = version_1();
+    let stored = folder.read("events.jsonl");
+    let reread = topo::record::read_events(&folder.path).unwrap().map(|entry| serde_json::json!(entry));
+    assert!(reread.eq(stored.lines().map(|line| serde_json::from_str::<Value>(line).unwrap())));
+    folder.run("topo report .").exits(0).says("FAILED  it holds").says("invalid: seed 0, 2 faults, 2 commands\n");
+    folder.write("events.jsonl", stored.replacen(r#""version":1"#, r#""version":2"#, 1));
+    folder.run("topo report .").exits(2).says("upgrade topo");
+}
+
+#[test]
 fn a_newer_version_is_refused_and_left_alone() {
     let folder = version_1();
     folder.ok(r#"sed -i 's/"version": 1/"version": 99/' bundle/.topo-ledger.json"#);

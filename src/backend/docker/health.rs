@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::engine::{Container, Engine, HealthCheck, State};
 use crate::backend::{Health, Output};
+use crate::base::error::Result;
 
 /// A check that fails is tried again this soon, even if its interval is longer.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,7 +30,7 @@ struct Failure {
 }
 
 impl HealthChecks {
-    pub async fn health(&self, engine: &Engine, container: &Container) -> crate::base::error::Result<Health> {
+    pub async fn health(&self, engine: &Engine, container: &Container) -> Result<Health> {
         Ok(match engine.state(container).await? {
             State::Known(health) => health,
             State::Unchecked(check) => self.check(engine, container, &check).await,

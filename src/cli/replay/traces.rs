@@ -9,6 +9,7 @@ use super::Args;
 use crate::backend::docker::engine::Engine;
 use crate::base::catalog::DataFolder;
 use crate::base::error::{Error, Result};
+use crate::base::json::entries;
 use crate::build::{RunChanges, Wanted, Workspace};
 use crate::campaign::{self, ReplayedTrace};
 use crate::cli::terminal::{Terminal, table};
@@ -36,7 +37,7 @@ pub fn find(path: &Path) -> Vec<PathBuf> {
 
 fn summary(replayed: &ReplayedTrace) -> serde_json::Value {
     let mut summary = json!(replayed);
-    for (key, value) in crate::base::json::entries(&report::summary(&replayed.results)) {
+    for (key, value) in entries(&report::summary(&replayed.results)) {
         summary[key] = value.clone();
     }
     summary

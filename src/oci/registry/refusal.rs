@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::base::error::{Cause, Error};
 use crate::base::http::{self, Failure, Http};
+use crate::base::json::items;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
@@ -12,7 +13,7 @@ pub async fn refusal(response: Response, http: &Http) -> Failure {
     let (status, asked_wait) = (response.status(), http::retry_after(&response));
     let body = http::read_body(response, MAX_ERROR_BYTES).await.unwrap_or_default();
     let json: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let coded = crate::base::json::items(&json["errors"])
+    let coded = items(&json["errors"])
         .iter()
         .map(|error| ["code", "message"].map(|key| error[key].as_str().unwrap_or_default()).join(": "));
     let coded = coded.collect::<Vec<_>>().join("; ");

@@ -1,24 +1,20 @@
-//! Runs test commands: one at a step's request, or many in the background as the scheduler chooses.
+//! Starts test commands: one at a step's request, or many in the background as the scheduler chooses.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::fs::File;
-use std::io::Write;
-use std::time::{Duration, SystemTime};
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, MissedTickBehavior, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, sleep};
 
+use super::execution::Job;
 use super::{POLL_INTERVAL, Timeline};
-use crate::backend::{Cluster, Output, Program, Status};
-use crate::base::duration::Period;
-use crate::base::error::{Context, Error, Result};
-use crate::base::files::{self, shown};
+use crate::backend::Cluster;
+use crate::base::error::{Error, Result};
 use crate::composer::Scheduler;
 use crate::plan::{Prefix, TestCommand, WORKLOAD};
 use crate::record::logs::COMMANDS_LOG;
-use crate::record::{CommandEnd, Event, Mode, Outcome, Purpose, Stop};
-use crate::run::injector::Upsets;
+use crate::record::{Event, Outcome, Purpose};
 use crate::schedule::{Drive, Ending, Run};
 
 /// Leaves the system under test some of the machine.
@@ -31,34 +27,6 @@ pub struct Commands {
     scheduler: Option<Scheduler>,
     /// From `start` steps.
     requested: VecDeque<TestCommand>,
-    /// By the mark that each has.
-    running: BTreeMap<usize, Running>,
-    started: usize,
-}
-
-struct Running {
-    service: String,
-    is_being_killed: bool,
-}
-
-/// A program to run, and what it should do.
-struct Job<'a> {
-    name: String,
-    service: &'a str,
-    words: Vec<String>,
-    purpose: Purpose,
-    expected_code: i64,
-    expected_text: Option<&'a str>,
-}
-
-impl<'a> Job<'a> {
-    fn new(name: String, service: &'a str, words: Vec<String>) -> Self {
-        Self { name, service, words, purpose: Purpose::Test, expected_code: 0, expected_text: None }
-    }
-
-    fn of(command: &'a TestCommand) -> Self {
-        Self::new(command.to_string(), &command.service, vec![command.path()])
-    }
 }
 
 impl<C: Cluster> Timeline<'_, C> {
@@ -199,8 +167,7 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     fn is_idle(&self) -> bool {
-        let commands = self.commands.borrow();
-        commands.running.is_empty() && commands.requested.is_empty()
+        self.executions.borrow().have_all_ended() && self.commands.borrow().requested.is_empty()
     }
 
     /// Where both a running and a stopped container have a command, only the running one's is meant.
@@ -217,103 +184,5 @@ impl<C: Cluster> Timeline<'_, C> {
                 .suggest(name, inventory.commands.iter().map(ToString::to_string)));
         }
         Ok(found)
-    }
-
-    /// Counts a command as running from now on.
-    fn mark(&self, service: &str) -> usize {
-        let commands = &mut *self.commands.borrow_mut();
-        commands.started += 1;
-        commands.running.insert(commands.started, Running { service: service.into(), is_being_killed: false });
-        commands.started
-    }
-
-    async fn execute(&self, job: &Job<'_>, mark: usize) -> Result<Outcome> {
-        let (start, upsets_before, mut output) = (self.run.recorder.now(), self.upsets(job.service), Output::default());
-        let variables =
-            self.run.script.environment().into_iter().flatten().map(|(name, value)| (name.clone(), value.0.clone()));
-        let program = Program { words: job.words.clone(), variables: variables.collect(), mark: Some(mark) };
-        self.emit(Event::CommandStarted { name: job.name.clone(), service: job.service.into() });
-        let limit = self.run.limits.command;
-        let ran =
-            timeout(limit, self.cluster.exec(job.service, &program, |stream, chunk| output.append(stream, chunk)))
-                .await;
-
-        let exit_code = if let Ok(Ok(exit_code)) = ran { exit_code } else { None };
-        let was_killed = self.commands.borrow().running[&mark].is_being_killed;
-        let stop = if exit_code == Some(job.expected_code) {
-            Stop::ByItself
-        } else if ran.is_err() {
-            self.kill(|other| other == mark).await?;
-            Stop::TimedOut { limit: Period(limit) }
-        } else if was_killed || self.was_cut_off(job.service, exit_code, upsets_before).await? {
-            Stop::Killed
-        } else {
-            ran.unwrap_or(Ok(None)).map(|_| Stop::ByItself)?
-        };
-
-        let mut end = CommandEnd {
-            name: job.name.clone(),
-            service: job.service.into(),
-            start,
-            purpose: job.purpose,
-            stop,
-            exit_code,
-            expected_code: job.expected_code,
-            missing_text: job.expected_text.filter(|text| !output.both().contains(text)).map(Into::into),
-            stdout: String::new(),
-            stderr: String::new(),
-        };
-        let outcome = end.outcome();
-        if outcome == Outcome::Failed || self.run.script.mode() == Mode::Smoke {
-            (end.stdout, end.stderr) = (output.stdout(), output.stderr());
-        }
-        self.log_command(&end, &output)?;
-        self.emit(Event::CommandEnded(end));
-        self.commands.borrow_mut().running.remove(&mark);
-        Ok(outcome)
-    }
-
-    fn upsets(&self, service: &str) -> Upsets {
-        self.nodes.borrow().upsets.get(service).copied().unwrap_or_default()
-    }
-
-    /// Whether what happened to its container explains how a command ended.
-    async fn was_cut_off(&self, service: &str, exit_code: Option<i64>, before: Upsets) -> Result<bool> {
-        // A pause can keep a program from starting, but sends it no signal.
-        let never_started = matches!(exit_code, None | Some(126));
-        if !never_started && exit_code < Some(128) {
-            return Ok(false);
-        }
-        let (status, now) = (self.cluster.status(service).await?, self.upsets(service));
-        let was_stopped =
-            status == Status::Stopped || now.stops != before.stops || self.nodes.borrow().exited.contains(service);
-        Ok(was_stopped || (never_started && (status == Status::Paused || now.pauses != before.pauses)))
-    }
-
-    /// Adds what a command printed to its service's logs.
-    fn log_command(&self, end: &CommandEnd, output: &Output) -> Result<()> {
-        let folder = self.logs.join(&end.service);
-        files::create_folder(&folder)?;
-        let (now, seconds) = (humantime::format_rfc3339_millis(SystemTime::now()), self.run.recorder.now() - end.start);
-        let printed: String =
-            output.both().lines().filter(|line| !line.is_empty()).map(|line| format!("  {line}\n")).collect();
-        let entry = format!("{now} {} after {seconds:.1} s: {:?}\n{printed}", end.name, end.outcome());
-        let path = folder.join(COMMANDS_LOG);
-        let file = File::options().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(entry.as_bytes())).or_environment(shown(&path))
-    }
-
-    async fn kill(&self, is_meant: impl Fn(usize) -> bool) -> Result<()> {
-        let mut marks: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-        for (mark, running) in self.commands.borrow_mut().running.iter_mut().filter(|(mark, _)| is_meant(**mark)) {
-            running.is_being_killed = true;
-            marks.entry(running.service.clone()).or_default().push(*mark);
-        }
-        for (service, marks) in marks {
-            if self.cluster.status(&service).await? != Status::Stopped {
-                self.cluster.kill_programs(&service, &marks).await?;
-            }
-        }
-        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 
 mod commands;
 mod copies;
+mod execution;
 mod expectations;
 mod inventory;
 mod observations;
@@ -25,7 +26,8 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Run;
-use super::injector::{Availability, Injector};
+use super::availability::Availability;
+use super::injector::Injector;
 use crate::backend::{Cluster, Output, Program};
 use crate::base::error::{Error, Result};
 use crate::record::{Event, folder};
@@ -47,6 +49,7 @@ pub struct Timeline<'a, C> {
     heard: RefCell<observations::Heard>,
     roles: RefCell<roles::Roles>,
     commands: RefCell<commands::Commands>,
+    executions: RefCell<execution::Executions>,
     holds: RefCell<points::Holds>,
     random: RefCell<fastrand::Rng>,
     /// The services that each fault with an id hit.
@@ -71,6 +74,7 @@ impl<'a, C: Cluster> Timeline<'a, C> {
             heard: RefCell::default(),
             roles: RefCell::default(),
             commands: RefCell::default(),
+            executions: RefCell::default(),
             holds: RefCell::default(),
             random: fastrand::Rng::with_seed(seed).into(),
             hit: RefCell::default(),

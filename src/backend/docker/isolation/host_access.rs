@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::mounts::{self, Access};
 use crate::base::error::{Error, Result};
-use crate::base::json::{as_mapping, entries, items};
+use crate::base::json::{as_mapping, entries, entries_mut, items};
 use crate::base::tree::Tree;
 use crate::plan::compose::text;
 use crate::plan::{Plan, Service};
@@ -70,7 +70,7 @@ impl<'a> Guard<'a> {
 
     /// Also makes `definition` name its siblings as services, since a sandbox's containers have no fixed names.
     pub fn check_service(&self, service: &Service, definition: &mut Value) -> Result<()> {
-        for (key, value) in crate::base::json::entries_mut(definition) {
+        for (key, value) in entries_mut(definition) {
             self.name_siblings(key, value);
             if !is_safe(key, value) {
                 let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
