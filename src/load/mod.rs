@@ -15,6 +15,7 @@ mod suite;
 mod test_templates;
 
 pub use compose_file::{EXTENSION_KEY, relocated_text};
+use source::Opened;
 pub use source::{Source, TOPOLOGY_FILE, image_name};
 
 use crate::base::catalog::Catalog;
@@ -26,19 +27,7 @@ pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result
     let mut plan = match (source, options.suite_flag()) {
         (Source::Suite(suite), _) => suite::plan_suite(source.name(catalog), suite, options, catalog)?,
         (_, Some(flag)) => return Err(Error::input(format!("{flag} goes with --suite"))),
-        _ => match source.open(catalog)? {
-            opened if opened.is_compose() && !(options.image.is_empty() && options.count.is_empty()) => {
-                return Err(Error::input("--image and --count apply to a topology.yml; edit the compose file instead"));
-            }
-            opened if opened.is_compose() => {
-                let catalog = catalog.beside(&opened.folder);
-                compose_file::plan_compose(opened, options, &catalog)?
-            }
-            opened => {
-                let catalog = catalog.beside(&opened.folder);
-                planner::plan_topology(opened, options, &catalog)?
-            }
-        },
+        _ => plan_file(source.open(catalog)?, options, catalog)?,
     };
     overrides::supply(&mut plan.images, options)?;
     crate::lint::accept(&mut plan.lint_ignore, &options.lint_ignore).map_err(|error| error.within("--lint-ignore"))?;
@@ -50,4 +39,15 @@ pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result
         assertion_catalog::link_sources(image)?;
     }
     Ok(plan)
+}
+
+fn plan_file(opened: Opened, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
+    let catalog = catalog.beside(&opened.folder);
+    if !opened.is_compose() {
+        return planner::plan_topology(opened, options, &catalog);
+    }
+    if !(options.image.is_empty() && options.count.is_empty()) {
+        return Err(Error::input("--image and --count apply to a topology.yml; edit the compose file instead"));
+    }
+    compose_file::plan_compose(opened, options, &catalog)
 }

@@ -26,15 +26,14 @@ impl<C: Cluster> Timeline<'_, C> {
     pub(super) async fn await_recovery(&self) -> Result<Event> {
         let deadline = Instant::now() + self.run.limits.recovery;
         loop {
-            return Ok(match self.look(deadline).await? {
-                Look::Recovered => Event::RecoveryChecked { trouble: None },
-                Look::NotYet(_) if Instant::now() < deadline => {
-                    sleep(RECOVERY_POLL).await;
-                    continue;
+            match self.look(deadline).await? {
+                Look::Recovered => return Ok(Event::RecoveryChecked { trouble: None }),
+                Look::NotYet(_) if Instant::now() < deadline => sleep(RECOVERY_POLL).await,
+                Look::NotYet(trouble) | Look::Never(trouble) => {
+                    return Ok(Event::RecoveryChecked { trouble: Some(trouble) });
                 }
-                Look::NotYet(trouble) | Look::Never(trouble) => Event::RecoveryChecked { trouble: Some(trouble) },
-                Look::Unknowable(event) => event,
-            });
+                Look::Unknowable(event) => return Ok(event),
+            }
         }
     }
 

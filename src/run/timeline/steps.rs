@@ -80,17 +80,13 @@ impl<C: Cluster> Timeline<'_, C> {
 
     /// Returns false if the later steps rest on a state that the system is not in.
     async fn take(&self, position: usize, step: &Step) -> Result<bool> {
-        let taken = match step {
-            Step::Expect(expect) => self.expect(expect).await,
-            _ => self.act(step).await.map(|()| true),
-        };
-        let can_go_on = taken.map_err(|error| self.run.script.locate(position, error))?;
+        let can_go_on = self.act(step).await.map_err(|error| self.run.script.locate(position, error))?;
         self.emit(Event::StepTaken);
         Ok(can_go_on)
     }
 
-    async fn act(&self, step: &Step) -> Result<()> {
-        match step {
+    async fn act(&self, step: &Step) -> Result<bool> {
+        let done = match step {
             Step::Inject(fault) => {
                 self.inject(fault).await.map_err(|error| error.within(format_args!("cannot inject {}", fault.kind())))
             }
@@ -115,9 +111,10 @@ impl<C: Cluster> Timeline<'_, C> {
             Step::Release(at) => self.set_mode(at, None).await,
             Step::Pass(at) => self.pass(at).await,
             Step::Crash(at) => self.crash(at).await,
-            Step::Expect(expect) => self.expect(expect).await.map(drop),
+            Step::Expect(expect) => return self.expect(expect).await,
             Step::Abandon(why) => Err(Error::inconclusive(why)),
-        }
+        };
+        done.map(|()| true)
     }
 
     /// Refuses a clock fault that could hit a program whose clock cannot be moved, before any step is spent.
