@@ -12,6 +12,7 @@ pub mod bundle;
 pub mod campaign;
 pub mod check;
 pub mod cli;
+pub mod compose;
 pub mod composer;
 pub mod judge;
 pub mod lint;

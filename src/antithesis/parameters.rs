@@ -1,6 +1,6 @@
 //! From settings and a build to the parameters of a launch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -159,7 +159,8 @@ impl LaunchRequest {
         self.params.insert(CONFIG_IMAGE.into(), format!("{}@{}", config.name, config.image.digest()));
         // By content tag: given a digest, Antithesis would tag the image `latest`, which the
         // compose file does not name.
-        self.prepend(IMAGES, Vec::from_iter(build.own_images.iter().cloned()).join(";"), ";");
+        let own_images: BTreeSet<&str> = build.renamed.values().map(String::as_str).collect();
+        self.prepend(IMAGES, Vec::from_iter(own_images).join(";"), ";");
         self.prepend(FAULT_EXCLUSIONS, exclusions(&build.plan), "|");
         if self.params.get(FAULT_EXCLUSIONS).is_some_and(|pattern| pattern.len() > MAX_EXCLUSIONS_LENGTH) {
             return Err(Error::input(format!(

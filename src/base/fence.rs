@@ -1,9 +1,9 @@
 //! Keeps links from bringing in files from outside a setup.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::error::{Error, Result};
-use super::files::shown;
+use super::files::{shown, without_parent_steps};
 
 /// The folders that make up a setup.
 #[derive(Clone, Debug, Default)]
@@ -27,16 +27,4 @@ impl Fence {
         Err(Error::input(format!("{} leads out of the setup's folder, to {}", shown(&written), real.display()))
             .help("topo does not follow such a link; copy the file in, or write its real path"))
     }
-}
-
-fn without_parent_steps(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(component);
-        }
-    }
-    plain
 }

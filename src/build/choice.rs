@@ -1,5 +1,8 @@
 //! Which build a command gets. Only `build` and `push` write the records that decide what is pushed.
 
+use std::path::PathBuf;
+
+use super::naming::{is_one_setup, name_of};
 use super::record::{RecordFile, Records};
 use super::{Build, BuildOptions, Record, Workspace};
 use crate::base::catalog::{Catalog, DataFolder};
@@ -13,6 +16,7 @@ use crate::plan::PlanOptions;
 pub enum Wanted<'a> {
     Latest,
     Topology(&'a str),
+    Files(&'a [PathBuf]),
     Suite(&'a str),
 }
 
@@ -21,6 +25,7 @@ impl Wanted<'_> {
         match self {
             Self::Latest => Ok(None),
             Self::Topology(argument) => Source::resolve(argument, catalog).map(Some),
+            Self::Files(files) => Source::of_files(files, catalog).map(Some),
             Self::Suite(argument) => Ok(Some(Source::Suite(argument.trim_start_matches("./").to_owned()))),
         }
     }
@@ -41,9 +46,25 @@ impl Workspace {
     pub async fn build(&self, source: Source, options: BuildOptions) -> Result<Build> {
         let build = self.make(source, options, false).await?;
         self.write_bundle(&build)?;
-        self.builds().write(&build.record)?;
+        self.keep(&build.record)?;
         self.run_builds().remove(&build.record.name)?;
         Ok(build)
+    }
+
+    /// Writes a build's record, and drops the one that its setup had under an earlier name.
+    fn keep(&self, record: &Record) -> Result<()> {
+        if record.own_name.as_ref().is_some_and(|own| *own != record.name) {
+            self.progress.note(&format!("In this folder {} is named {}", record.source, record.name));
+        }
+        self.builds().write(record)?;
+        for records in [self.builds(), self.run_builds()] {
+            for other in records.all().into_iter().filter_map(|file| file.content.ok()) {
+                if other.name != record.name && is_one_setup(&other.source, &record.source, &self.catalog) {
+                    records.remove(&other.name)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The recorded build, brought up to date. With options, or with no record, a new one.
@@ -67,7 +88,8 @@ impl Workspace {
             Some(earlier) => earlier.source.clone(),
             None => self.unbuilt_source(wanted)?,
         };
-        let is_built = self.builds().get(&source.name(&self.catalog))?.is_some();
+        let is_built =
+            self.builds().all().iter().any(|file| file.content.as_ref().is_ok_and(|record| record.source == source));
         let has_options = changes.options != PlanOptions::default();
         let options = match &earlier {
             Some(earlier) if !has_options => self.options_in_force(earlier)?,
@@ -92,7 +114,7 @@ impl Workspace {
             let overridden = self.overridden_values(&build.record.source, &options)?;
             self.run_builds().write(&Record { options, overridden, run_templates, ..build.record.clone() })?;
         }
-        Ok(build)
+        if changes.is_in_place { Ok(build) } else { build.with_replicas_split() }
     }
 
     /// The options that an earlier run was given, if it ran `images` and `topo build` has not run since.
@@ -110,8 +132,8 @@ impl Workspace {
         self.find_in(files, wanted)
     }
 
-    /// The first that is meant: by name, by bundle folder or by source. Only that one need be readable.
-    fn find_in(&self, files: Vec<RecordFile>, wanted: Wanted) -> Result<Option<Record>> {
+    /// The first that is meant: by source, or else by name or bundle folder. Only that one need be readable.
+    fn find_in(&self, mut files: Vec<RecordFile>, wanted: Wanted) -> Result<Option<Record>> {
         let root = self.catalog.root();
         let source = wanted.source(&self.catalog).ok().flatten();
         let source_name = source.as_ref().map(|source| source.name(&self.catalog));
@@ -119,15 +141,20 @@ impl Workspace {
             let folder = root.join(argument).canonicalize().ok();
             folder.is_some() && root.join(record.bundle_path()).canonicalize().ok() == folder
         };
-        let is_meant = |file: &RecordFile| match (wanted, &file.content) {
+        let is_of_source = |file: &RecordFile| match (&file.content, &source) {
+            (Ok(record), Some(source)) => source.is_same_as(&record.source, &self.catalog),
+            (Err(_), _) => source_name.as_ref() == Some(&file.name),
+            (_, None) => false,
+        };
+        let is_called_so = |file: &RecordFile| match (wanted, &file.content) {
             (Wanted::Latest, _) => true,
             (Wanted::Topology(argument), _) if file.name == argument => true,
-            (_, Err(_)) => source_name.as_ref() == Some(&file.name),
-            (_, Ok(record)) if source.as_ref() == Some(&record.source) => true,
-            (Wanted::Suite(name), Ok(record)) => matches!(record.source, Source::Suite(_)) && record.name == name,
             (Wanted::Topology(argument), Ok(record)) => is_bundle_of(record, argument),
+            (Wanted::Suite(name), Ok(record)) => matches!(record.source, Source::Suite(_)) && record.name == name,
+            _ => false,
         };
-        files.into_iter().find(is_meant).map(|file| file.content).transpose()
+        let position = files.iter().position(is_of_source).or_else(|| files.iter().position(is_called_so));
+        position.map(|position| files.swap_remove(position).content).transpose()
     }
 
     async fn refresh(&self, recorded: Record) -> Result<Build> {
@@ -141,7 +168,7 @@ impl Workspace {
         self.write_bundle(&build)?;
         self.announce_changes(&recorded, &build.record);
         if build.record.images != recorded.images || build.record.options != recorded.options {
-            self.builds().write(&build.record)?;
+            self.keep(&build.record)?;
         }
         Ok(build)
     }
@@ -194,8 +221,7 @@ impl Workspace {
             ))
             .help(format!("build it again with --out {path}")));
         }
-        let name = source.name(&self.catalog);
-        if let Some(other) = self.builds().get(&name)?.or(self.run_builds().get(&name)?) {
+        if let Some(other) = self.builds().get(&name_of(&source, &self.catalog))? {
             return Err(Error::input(format!("building {source} would replace {}", other.describe()))
                 .help(format!("run `topo build {source}` if that is what you want")));
         }

@@ -64,10 +64,13 @@ impl Workspace {
         self.refuse_slips(plan).await?;
         let mut found = ServiceImages::default();
         if options.config_only {
-            let tag = options.tag.as_deref().unwrap_or("latest");
-            found
-                .renamed
-                .extend(plan.images.iter().map(|image| (image.reference.clone(), format!("{}:{tag}", image.name))));
+            for image in &plan.images {
+                let reference = match &options.tag {
+                    None if image.reference != image.name => image.reference.clone(),
+                    tag => format!("{}:{}", image.name, tag.as_deref().unwrap_or("latest")),
+                };
+                found.renamed.insert(image.reference.clone(), reference);
+            }
             return Ok(found);
         }
         plan.images.iter().find_map(|image| image.refusal.clone()).map_or(Ok(()), Err)?;

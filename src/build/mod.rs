@@ -4,12 +4,13 @@ mod choice;
 mod folder;
 mod images;
 mod launch_settings;
+mod naming;
 mod overridden;
 mod publish;
 mod record;
 pub mod settings;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub use choice::{RunChanges, Wanted, nothing_built};
 pub use folder::BundleFolder;
 use images::ServiceImages;
 pub use launch_settings::LaunchSettings;
+pub use naming::name_of;
 pub use publish::Publication;
 pub use record::{BuildOptions, ImageSummary, Record};
 
@@ -27,7 +29,7 @@ use crate::base::files::shown;
 use crate::base::progress::Progress;
 use crate::build::settings::{SETTINGS_FILE, Settings};
 use crate::bundle::{Bundle, ComposeExtension};
-use crate::lint::{self, Severity};
+use crate::lint::{self, Goal, Severity};
 use crate::load::{self, Source};
 use crate::oci::{Image, LayerSink, Store, reference};
 use crate::plan::{Plan, PlanOptions};
@@ -57,8 +59,9 @@ pub struct Build {
     pub compose_extension: ComposeExtension,
     pub service_images: Vec<NamedImage>,
     pub config_image: NamedImage,
-    /// The references in the compose file that Antithesis can get only from our registry.
-    pub own_images: BTreeSet<String>,
+    /// The images that Antithesis can get only from our registry: from the reference that a service was
+    /// written with to the one that the bundle gives it.
+    pub renamed: BTreeMap<String, String>,
 }
 
 impl Build {
@@ -66,6 +69,13 @@ impl Build {
     pub fn with_trace_logging(mut self) -> Result<Self> {
         crate::mongodb::logs::raise_verbosity(&mut self.plan);
         self.bundle.files.graft("", crate::bundle::scripts::render(&self.plan)?);
+        Ok(self)
+    }
+
+    /// In memory only, for a run in a sandbox.
+    fn with_replicas_split(mut self) -> Result<Self> {
+        self.plan.split_replicas();
+        self.bundle.compose = Bundle::render(&self.plan, &self.renamed)?.compose;
         Ok(self)
     }
 
@@ -113,7 +123,7 @@ impl Workspace {
         let catalog = &self.catalog;
         options.tag.as_deref().map(reference::check_tag).transpose().map_err(|error| error.within("--tag"))?;
         let plan = plan(&source, &options.plan, catalog, &self.settings)?;
-        self.lint(&plan, &source)?;
+        self.lint(&plan, &source, &options)?;
         let ServiceImages { images: service_images, renamed, took_from_engine } =
             self.service_images(&plan, &options, needs_engine).await?;
         let bundle = Bundle::render(&plan, &renamed)?;
@@ -126,6 +136,7 @@ impl Workspace {
         let images = service_images.iter().chain([&config_image]).map(NamedImage::summary).collect();
         let record = Record {
             name: plan.name.clone(),
+            own_name: Some(source.name(catalog)),
             overridden: self.overridden_values(&source, &options)?,
             source,
             options,
@@ -136,22 +147,12 @@ impl Workspace {
             tells_templates_apart: true,
         };
         let folder = catalog.root().join(record.bundle_path());
-        Ok(Build {
-            record,
-            plan,
-            bundle,
-            folder,
-            compose_extension,
-            service_images,
-            config_image,
-            own_images: renamed.into_values().collect(),
-        })
+        Ok(Build { record, plan, bundle, folder, compose_extension, service_images, config_image, renamed })
     }
 
     fn write_bundle(&self, build: &Build) -> Result<()> {
         let Build { plan, bundle, folder, .. } = build;
-        let source_folder = self.catalog.root().join(&plan.source.file).parent().map(PathBuf::from);
-        if plan.is_hand_written() && folder.canonicalize().ok() == source_folder {
+        if plan.setup.as_ref().is_some_and(|setup| folder.canonicalize().is_ok_and(|folder| folder == setup.folder)) {
             return Err(
                 Error::input("the bundle cannot go in the compose file's own folder").help("choose another with --out")
             );
@@ -169,9 +170,19 @@ impl Workspace {
         Ok(())
     }
 
-    fn lint(&self, plan: &Plan, source: &Source) -> Result<()> {
-        let (errors, warnings): (Vec<_>, Vec<_>) =
-            lint::lint(plan, Some(&self.store))?.into_iter().partition(|finding| finding.severity == Severity::Error);
+    fn lint(&self, plan: &Plan, source: &Source, options: &BuildOptions) -> Result<()> {
+        if let (Source::Folder(_) | Source::Name(_), Ok(located)) = (source, source.locate(&self.catalog))
+            && let [first, others @ ..] = &located.files()[..]
+            && !others.is_empty()
+        {
+            let others = others.join(" and ");
+            self.progress
+                .warn(&format!("{others} changes {first}, as it does for Compose; to leave that out, name {first}"));
+        }
+        let goal = if options.config_only { Goal::ConfigImage } else { Goal::AllImages };
+        let (errors, warnings): (Vec<_>, Vec<_>) = lint::lint(plan, goal, Some(&self.store))?
+            .into_iter()
+            .partition(|finding| finding.severity == Severity::Error);
         refuse_for(plan, &errors)?;
         if !warnings.is_empty() {
             self.progress.note(&format!("Lint warnings: {}; `topo lint {source}` shows them", warnings.len()));
@@ -188,9 +199,9 @@ fn refuse_for(plan: &Plan, errors: &[lint::Finding]) -> Result<()> {
     Err(Error::failed(format!("{} would break or waste a run, or leak something{listed}", plan.name)))
 }
 
-/// The plan, with the working folder's settings applied.
+/// The plan, with the working folder's names and settings applied.
 pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog, settings: &Settings) -> Result<Plan> {
-    let mut plan = load::plan(source, options, catalog)?;
+    let mut plan = load::plan_named(name_of(source, catalog), source, options, catalog)?;
     lint::accept(&mut plan.lint_ignore, &settings.lint_ignore)
         .map_err(|error| error.within(format_args!("{SETTINGS_FILE}: lint_ignore")))?;
     Ok(plan)

@@ -9,7 +9,7 @@ use super::settings::SETTINGS_FILE;
 use super::{BuildOptions, Record, Workspace};
 use crate::base::error::Result;
 use crate::base::yaml::{dotted, scalar_text};
-use crate::load::{self, EXTENSION_KEY, Source};
+use crate::load::{self, EXTENSION_KEY, Located, Source};
 use crate::oci::lock::Client;
 use crate::plan::PlanOptions;
 
@@ -68,15 +68,16 @@ impl Workspace {
             return Ok(());
         }
 
-        let opened = source.open(&self.catalog)?;
+        let located = source.locate(&self.catalog)?;
+        let document = located.document()?;
         let key = |path: &[&str]| {
-            let value = path.iter().fold(&opened.document.value, |owner, name| &owner[name]);
+            let value = path.iter().fold(&document.value, |owner, name| &owner[name]);
             Key {
-                file: opened.document.file.clone(),
+                file: document.file.clone(),
                 path: dotted(path),
                 // Quoting a value does not change it.
                 value: scalar_text(value).map_or(value.clone(), Value::from),
-                is_users: !opened.folder.is_built_in(),
+                is_users: !located.folder().is_built_in(),
             }
         };
         let plan = &mut options.plan;
@@ -88,7 +89,7 @@ impl Workspace {
         for (name, pairs) in [("count", &mut plan.count), ("image", &mut plan.image)] {
             pairs.retain(|pair| keep(format!("--{name} {pair}"), key(&["services", before_equals(pair), name])));
         }
-        let own_keys: &[&str] = if opened.is_compose() { &[EXTENSION_KEY] } else { &[] };
+        let own_keys: &[&str] = if matches!(located, Located::Compose { .. }) { &[EXTENSION_KEY] } else { &[] };
         plan.add_file.retain(|pair| {
             keep(format!("--add-file {pair}"), key(&[own_keys, &["files", before_equals(pair)]].concat()))
         });

@@ -79,7 +79,7 @@ async fn check_unbuilt_images(build: &Build, pusher: &Pusher, progress: &dyn Pro
             continue;
         }
         let lacking = format!("{} names {written}, which the registry lacks", build.plan.name);
-        if build.own_images.contains(written) {
+        if build.renamed.values().any(|own| own == written) {
             return Err(Error::input(lacking)
                 .help(format!("it was built with --config-only; push a full build with --tag {version} first")));
         } else if reference.registry.is_some() {

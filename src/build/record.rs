@@ -44,6 +44,9 @@ pub struct ImageSummary {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub name: String,
+    /// The name that the source asked for, which another setup may have had.
+    #[serde(default)]
+    pub own_name: Option<String>,
     pub source: Source,
     pub options: BuildOptions,
     /// In RFC 3339 form with nanoseconds, which sorts as text.

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
-use crate::base::json::{entries, entries_mut, set_entry};
+use crate::base::json::{entries, entries_mut, items, set_entry};
 use crate::base::template::Renderer;
 use crate::base::tree::{Content, Entry, Tree};
-use crate::base::yaml;
+use crate::base::yaml::{self, Node, Shape};
 use crate::oci::Digest;
 use crate::oci::dockerfile::literal_pattern;
 use crate::plan::{COMPOSE_FILES, Plan};
@@ -120,17 +120,29 @@ fn rename_image(service: &mut Value, reference: Option<&String>) {
     }
 }
 
-/// The user's own text, with its comments and anchors, unless topo has something to change in it.
+/// The user's own text, with its comments and anchors, if it is one file and topo has nothing to change in it.
 fn hand_written_text(plan: &Plan, renamed: &BTreeMap<String, String>) -> String {
-    let mut changed = plan.source.value.clone();
+    let mut model = plan.source.root.clone();
+    let mut is_changed = plan.setup.as_ref().is_none_or(|setup| setup.own_text.is_none());
     for service in &plan.services {
-        let written = &mut changed["services"][&service.name];
-        rename_image(written, renamed.get(&service.image));
-        if service.is_workload() && !plan.tests.is_empty() && !service.definition["volumes"].is_null() {
-            written["volumes"] = service.definition["volumes"].clone();
+        let Some(written) = model.get_mut("services").and_then(|all| all.get_mut(service.group())) else { continue };
+        if let Some(reference) = renamed.get(&service.image) {
+            // An image that keeps its name keeps its variables.
+            if *reference != service.image || written.get("image").is_none() {
+                written.insert("image", written.with(Shape::text(reference)));
+            }
+            written.remove("build");
+            is_changed = true;
+        }
+        let own = written.get("volumes").map_or(&[][..], Node::items);
+        let added = items(&service.definition["volumes"]).get(own.len()..).unwrap_or_default();
+        if !added.is_empty() {
+            let added = added.iter().map(|mount| Node::of_value(mount, &written.origin));
+            written.insert("volumes", written.with(Shape::list(own.iter().cloned().chain(added))));
+            is_changed = true;
         }
     }
-    if changed == plan.source.value { plan.source.text.clone() } else { format!("{HEADING}{}", yaml::emit(&changed)) }
+    if is_changed { format!("{HEADING}{}", yaml::emit_node(&model)) } else { plan.source.text.clone() }
 }
 
 fn shape(plan: &Plan, files: &Tree) -> Digest {

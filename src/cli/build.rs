@@ -62,7 +62,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
 }
 
 pub fn summary(build: &Build) -> Value {
-    json!({"bundle": shown(&build.folder), "images": build.record.images})
+    json!({"name": build.plan.name, "bundle": shown(&build.folder), "images": build.record.images})
 }
 
 pub fn image_table(build: &Build, prefix: &str) -> String {

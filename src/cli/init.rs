@@ -8,6 +8,7 @@ use crate::base::catalog::{DataFolder, Folder};
 use crate::base::error::{Error, Result};
 use crate::base::files::shown;
 use crate::base::tree::{Entry, Tree};
+use crate::compose::{ENV_FILE, FILE_VARIABLES};
 use crate::load::{self, Source, TOPOLOGY_FILE};
 use crate::plan::{PlanOptions, compose};
 
@@ -40,24 +41,30 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let same_name = catalog.find(DataFolder::Topologies, &args.name).map(|_| args.name.as_str());
     let source = Source::resolve(args.from.as_deref().or(same_name).unwrap_or("replica_set"), &catalog)?;
     let plan = load::plan(&source, &PlanOptions::default(), &catalog)?;
-    let opened = source.open(&catalog)?;
+    let source_folder = source.locate(&catalog)?.folder();
 
     let mut tree = Tree::default();
-    if let Folder::Disk(folder) = &opened.folder {
+    if let Folder::Disk(folder) = &source_folder {
         let own =
             plan.host_paths().into_iter().filter_map(|path| compose::bundle_path(&path.written)).collect::<Vec<_>>();
-        let is_own = |path: &str| folder.join(path).exists() && own.iter().any(|own| Path::new(path).starts_with(own));
+        let is_own = |path: &str| {
+            (plan.is_hand_written() || folder.join(path).exists())
+                && own.iter().any(|own| Path::new(path).starts_with(own))
+        };
         tree = plan.files.clone().into_iter().filter(|(path, _)| is_own(path)).collect();
     }
-    match &opened.folder {
-        Folder::Disk(folder) if plan.is_hand_written() => {
-            if opened.folder.has(crate::plan::ENV_FILE) {
-                tree.insert(crate::plan::ENV_FILE, Entry::text(opened.folder.text(crate::plan::ENV_FILE)?));
+    match (&plan.setup, &source_folder) {
+        (Some(setup), _) => {
+            // The copy is one file.
+            let kept = setup.assignments.iter().filter(|one| !FILE_VARIABLES.contains(&one.name.as_str()));
+            let text: String = kept.map(|one| format!("{}={}\n", one.name, one.written)).collect();
+            if !text.is_empty() {
+                tree.insert(ENV_FILE, Entry::text(text));
             }
-            tree.insert("docker-compose.yml", Entry::text(load::relocated_text(&plan, folder, &target)));
+            tree.insert("docker-compose.yml", Entry::text(load::relocated_text(&plan, &setup.folder, &target)));
         }
-        folder => {
-            tree.insert(TOPOLOGY_FILE, Entry::text(opened.document.text));
+        (None, folder) => {
+            tree.insert(TOPOLOGY_FILE, Entry::text(plan.source.text.clone()));
             if let Some(model) = &plan.model {
                 tree.insert(crate::plan::MODEL_FILE, Entry::text(model.text.clone()));
             }
@@ -68,13 +75,13 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     }
 
     let mut copies = vec![(target, tree)];
-    let images = plan.images.iter().filter(|image| image.folder != opened.folder);
+    let images = plan.images.iter().filter(|image| image.folder != source_folder);
     let mut used: Vec<_> = images.map(|image| (DataFolder::BaseImages, &image.name, image.folder.clone())).collect();
     for name in plan.tests.keys() {
         used.push((
             DataFolder::TestComposer,
             name,
-            catalog.beside(&opened.folder).require(DataFolder::TestComposer, name)?,
+            catalog.beside(&source_folder).require(DataFolder::TestComposer, name)?,
         ));
     }
     for (data_folder, name, folder) in used {

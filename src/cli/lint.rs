@@ -5,7 +5,7 @@ use super::terminal::{Terminal, plural};
 use super::topology_args::SourceArgs;
 use crate::base::error::{ErrorKind, Result};
 use crate::build::settings::Settings;
-use crate::lint::{self, Severity};
+use crate::lint::{self, Goal, Severity};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +17,7 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let (source, options) = args.source.resolve(&catalog)?;
     let plan = crate::build::plan(&source, &options, &catalog, &Settings::load(catalog.root())?)?;
-    let findings = lint::lint(&plan, None)?;
+    let findings = lint::lint(&plan, Goal::Check, None)?;
     // A template that does not render would stop the build just as surely.
     crate::bundle::Bundle::render(&plan, &Default::default())?;
 

@@ -40,8 +40,8 @@ pub fn run(terminal: &Terminal) -> Result<Outcome> {
 
 fn items(catalog: &Catalog, data_folder: DataFolder) -> Vec<Item> {
     // One broken topology must not hide the others.
-    let describe = |name: &str| match Source::Name(name.into()).open(catalog) {
-        Ok(opened) => opened.document.value["description"].as_str().map(|text| text.trim().replace('\n', " ")),
+    let describe = |name: &str| match Source::Name(name.into()).locate(catalog).and_then(|found| found.document()) {
+        Ok(document) => document.value["description"].as_str().map(|text| text.trim().replace('\n', " ")),
         Err(error) => Some(format!("unreadable: {}", error.message)),
     };
     let item = |(name, folder): (String, crate::base::catalog::Folder)| Item {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use clap::builder::Resettable;
 use futures_util::stream::{self, LocalBoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
@@ -20,6 +21,7 @@ use crate::run::in_place::InPlace;
 type Chunks<'a> = LocalBoxStream<'a, Result<Bytes>>;
 
 #[derive(clap::Args)]
+#[command(mut_args(adapt_naming))]
 pub struct Args {
     #[command(flatten)]
     name: NameArgs,
@@ -33,7 +35,19 @@ pub struct Args {
     follow: bool,
 }
 
-pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+/// Here `-f` is --follow, and after --file every word is a service.
+fn adapt_naming(argument: clap::Arg) -> clap::Arg {
+    match argument.get_id().as_str() {
+        "file" => argument.short(None),
+        "topology" => argument.conflicts_with(Resettable::Reset),
+        _ => argument,
+    }
+}
+
+pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    if !args.name.file.is_empty() {
+        args.services.extend(args.name.topology.take());
+    }
     let folder = args.name.folder(&super::workspace(terminal)?)?;
     let engine = Engine::connect().await?;
     let containers = InPlace::new(engine.clone(), &folder).containers().await?;

@@ -2,8 +2,8 @@ use super::Outcome;
 use super::terminal::{Terminal, plural, table};
 use super::topology_args::SourceArgs;
 use crate::base::error::Result;
-use crate::load;
 use crate::plan::Service;
+use crate::{build, load};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,13 +14,17 @@ pub struct Args {
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let (source, options) = args.source.resolve(&catalog)?;
-    let plan = load::plan(&source, &options, &catalog)?;
+    let plan = load::plan_named(build::name_of(&source, &catalog), &source, &options, &catalog)?;
     terminal.result(&plan, || {
         let heading = ["SERVICE", "IMAGE", "ADDRESS", "PORT", "ROLE", "SET", "FAULTS"].map(String::from);
         let row = |service: &Service| {
             let origin = if plan.builds_image(&service.image) { "" } else { " (not built by topo)" };
             [
-                service.name.clone(),
+                if service.replicas == 1 {
+                    service.name.clone()
+                } else {
+                    format!("{} x{}", service.name, service.replicas)
+                },
                 format!("{}{origin}", service.image),
                 cell(&service.address),
                 cell(&service.port),

@@ -15,6 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::http::Http;
 use crate::base::progress::Progress;
 use crate::build::{Publication, Wanted, Workspace, nothing_built};
+use crate::load::Source;
 use crate::oci::registry::{Pusher, Registry};
 use crate::oci::{LayerSink, reference};
 use crate::plan::PlanOptions;
@@ -27,6 +28,9 @@ pub struct Args {
     /// Names, topology files or bundle folders; the default is the latest build here
     #[arg(value_name = "TOPOLOGY")]
     topologies: Vec<String>,
+    /// A compose file; repeat it to lay each file over those before it
+    #[arg(long, short, value_name = "FILE")]
+    file: Vec<PathBuf>,
     /// A resmoke suite; may be repeated
     #[arg(long, value_name = "FILE_OR_NAME")]
     suite: Vec<String>,
@@ -64,7 +68,11 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let http = Arc::new(Http::new(settings.ca_file.as_deref())?);
     let is_confirmed = args.schedule.yes || args.dry_run;
     let mut schedule = Schedule::new(args.schedule, settings, &http, args.dry_run, terminal)?;
-    let topologies = distinct(&args.topologies, &args.suite, &workspace)?;
+    let topologies = {
+        let files = (!args.file.is_empty()).then_some(Wanted::Files(&args.file));
+        let named = args.topologies.iter().map(|name| Wanted::Topology(name));
+        distinct(named.chain(files).chain(args.suite.iter().map(|name| Wanted::Suite(name))), &workspace)?
+    };
     if schedule.is_some() && topologies.len() > UNCONFIRMED_LAUNCHES && !is_confirmed {
         confirm(topologies.len(), terminal)?;
     }
@@ -114,28 +122,18 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
 }
 
 /// Naming one build twice must not launch it twice.
-fn distinct<'a>(topologies: &'a [String], suites: &'a [String], workspace: &Workspace) -> Result<Vec<Wanted<'a>>> {
-    let named =
-        topologies.iter().map(|name| Wanted::Topology(name)).chain(suites.iter().map(|name| Wanted::Suite(name)));
-    let mut by_name = indexmap::IndexMap::new();
+fn distinct<'a>(named: impl Iterator<Item = Wanted<'a>>, workspace: &Workspace) -> Result<Vec<Wanted<'a>>> {
+    let mut chosen: Vec<(Wanted, Source)> = Vec::new();
     for wanted in named {
         let source = match workspace.find_record(wanted)? {
             Some(record) => record.source,
             None => wanted.source(&workspace.catalog)?.ok_or_else(nothing_built)?,
         };
-        let name = source.name(&workspace.catalog);
-        if let Some((_, other)) =
-            by_name.insert(name.clone(), (wanted, source.clone())).filter(|(_, other)| *other != source)
-        {
-            return Err(Error::input(format!("{other} and {source} are both named {name}"))
-                .help("rename one, or push them separately"));
+        if chosen.iter().all(|(_, other)| !other.is_same_as(&source, &workspace.catalog)) {
+            chosen.push((wanted, source));
         }
     }
-    Ok(if by_name.is_empty() {
-        vec![Wanted::Latest]
-    } else {
-        by_name.into_values().map(|(wanted, _)| wanted).collect()
-    })
+    Ok(if chosen.is_empty() { vec![Wanted::Latest] } else { chosen.into_iter().map(|(wanted, _)| wanted).collect() })
 }
 
 fn confirm(count: usize, terminal: &Terminal) -> Result<()> {

@@ -13,16 +13,21 @@ use crate::plan::PlanOptions;
 #[derive(clap::Args)]
 pub struct NameArgs {
     /// A name from `topo list`, a topology.yml, a compose file, or a folder that holds one
-    topology: Option<String>,
+    #[arg(conflicts_with = "file")]
+    pub topology: Option<String>,
+    /// A compose file, in place of a topology; repeat it to lay each file over those before it
+    #[arg(long, short, value_name = "FILE")]
+    pub file: Vec<PathBuf>,
     /// A resmoke suite, in place of a topology; a name needs --mongo-repo
-    #[arg(long, value_name = "FILE_OR_NAME", conflicts_with = "topology")]
+    #[arg(long, value_name = "FILE_OR_NAME", conflicts_with_all = ["topology", "file"])]
     suite: Option<String>,
 }
 
 impl NameArgs {
     fn wanted(&self) -> Wanted<'_> {
         let suite = self.suite.as_deref().map(Wanted::Suite);
-        suite.or(self.topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::Latest)
+        let files = (!self.file.is_empty()).then_some(Wanted::Files(&self.file));
+        suite.or(files).or(self.topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::Latest)
     }
 
     /// Where the bundle is, found without building or even reading the topology.
@@ -32,7 +37,8 @@ impl NameArgs {
             (Some(record), _) => record.bundle_path(),
             (None, Wanted::Topology(path)) if catalog.root().join(path).join(LEDGER_FILE).exists() => path.into(),
             (None, _) => {
-                PathBuf::from("build").join(wanted.source(catalog)?.ok_or_else(build::nothing_built)?.name(catalog))
+                let source = wanted.source(catalog)?.ok_or_else(build::nothing_built)?;
+                PathBuf::from("build").join(build::name_of(&source, catalog))
             }
         };
         Ok(catalog.root().join(path))

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Linter;
 use super::rules::*;
+use super::scripts::has_crlf_shebang;
 use crate::base::error::{Result, closest};
 use crate::base::files::MAX_TEXT_BYTES;
 use crate::base::json::items;
@@ -30,7 +31,9 @@ struct Template<'a> {
 }
 
 impl<'a> Linter<'a> {
-    pub(super) fn check_test_commands(&mut self) -> Result<()> {
+    /// Returns the files of each service's templates.
+    pub(super) fn check_test_commands(&mut self) -> Result<Vec<(&'a Service, Tree)>> {
+        let mut test_files = Vec::new();
         let mut in_images = HashMap::new();
         for image in &self.plan.images {
             in_images.insert(image.reference.as_str(), image.files_below(TEST_FOLDER)?);
@@ -57,6 +60,7 @@ impl<'a> Linter<'a> {
                     self.check_entry(service, path, entry, &mut templates)?;
                 }
             }
+            test_files.push((service, tests));
         }
 
         for (name, Template { holder, commands, has_misnamed }) in templates {
@@ -74,7 +78,7 @@ impl<'a> Linter<'a> {
                 self.in_file(rule, holder, place, name.clone(), message);
             }
         }
-        Ok(())
+        Ok(test_files)
     }
 
     /// Servers that share an image with the tests are meant to get faults.
@@ -165,11 +169,7 @@ fn command_problems(content: &Content, executable: bool) -> Result<Vec<(&'static
         (!executable, NOT_EXECUTABLE, "has no run bit"),
         (text.starts_with("\u{feff}#!"), NO_SHEBANG, "has a byte order mark before its shebang"),
         (is_script && !text.trim_start_matches('\u{feff}').starts_with("#!"), NO_SHEBANG, "has no shebang"),
-        (
-            text.starts_with("#!") && text.split('\n').next().is_some_and(|line| line.ends_with('\r')),
-            CRLF_SHEBANG,
-            "has Windows line ends",
-        ),
+        (has_crlf_shebang(&text), CRLF_SHEBANG, "has Windows line ends"),
         (emits, SETUP_IN_COMMAND, "emits setup_complete"),
     ];
     Ok(problems.into_iter().filter_map(|(applies, rule, problem)| applies.then_some((rule, problem))).collect())

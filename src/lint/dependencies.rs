@@ -1,11 +1,11 @@
-//! Rules on `depends_on`.
+//! Rules on what services need of each other.
 
 use std::collections::HashMap;
 
 use super::Linter;
 use super::rules::*;
-use crate::base::json::as_mapping;
 use crate::plan::Service;
+use crate::plan::compose::{Dependency, SHARING_KEYS, dependencies};
 
 const LONGEST_CYCLE_SHOWN: usize = 10;
 
@@ -14,22 +14,26 @@ impl<'a> Linter<'a> {
         let mut needs: HashMap<&str, Vec<&Service>> = HashMap::new();
         for service in &self.plan.services {
             let mut unawaited = Vec::new();
-            for (name, how) in as_mapping(&service.definition["depends_on"]) {
+            for Dependency { key, service: name, condition, is_required } in dependencies(&service.definition) {
+                let is_switched_off = self.plan.source.value["services"].get(&name).is_some();
                 match self.by_name.get(name.as_str()) {
                     Some(other) => needs.entry(&service.name).or_default().push(other),
-                    None if how["required"] == false => continue,
+                    None if is_switched_off && !is_required => continue,
                     None => {
-                        self.at_service(
-                            UNKNOWN_DEPENDENCY,
-                            service,
-                            &["depends_on", &name],
-                            format_args!("there is no service {name}"),
-                        );
+                        let problem = if is_switched_off { "is in a profile that is off" } else { "is no service" };
+                        self.at_service(UNKNOWN_DEPENDENCY, service, &[key, &name], format_args!("{name} {problem}"));
                         continue;
                     }
                 }
-                if how["condition"].as_str().is_none_or(|condition| condition == "service_started") {
+                if key == "depends_on" && condition == "service_started" {
                     unawaited.push(name);
+                }
+            }
+            for key in SHARING_KEYS {
+                let container = service.definition[key].as_str().and_then(|mode| mode.strip_prefix("container:"));
+                if let Some(name) = container.filter(|name| !self.plan.has_container(name)) {
+                    let message = format_args!("{name} is no container of this setup");
+                    self.at_service(UNKNOWN_DEPENDENCY, service, &[key], message);
                 }
             }
             if !unawaited.is_empty() {

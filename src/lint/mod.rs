@@ -4,12 +4,15 @@ mod accepted;
 mod commands;
 mod conventions;
 mod dependencies;
+mod git;
+mod mounts;
 mod networks;
 pub mod rules;
 mod scan;
+mod scripts;
 mod secrets;
 mod services;
-mod shipped;
+mod variables;
 
 use std::fmt;
 
@@ -20,7 +23,7 @@ pub use secrets::secrets_in_image;
 use serde::Serialize;
 
 use crate::base::error::Result;
-use crate::base::yaml::dotted;
+use crate::base::yaml::{Origin, dotted};
 use crate::oci::Store;
 use crate::plan::{Plan, Service};
 
@@ -69,17 +72,26 @@ impl fmt::Display for Finding {
     }
 }
 
+/// What the lint comes before.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Check,
+    AllImages,
+    ConfigImage,
+}
+
 /// Errors come first. A store spares it reading files that it has read before.
-pub fn lint(plan: &Plan, store: Option<&Store>) -> Result<Vec<Finding>> {
+pub fn lint(plan: &Plan, goal: Goal, store: Option<&Store>) -> Result<Vec<Finding>> {
     let by_name = plan.services.iter().map(|service| (service.name.as_str(), service)).collect();
-    let mut linter = Linter { plan, by_name, findings: Vec::new() };
+    let mut linter = Linter { plan, goal, by_name, findings: Vec::new() };
     linter.check_variables();
     linter.check_host_paths();
     linter.check_secrets(store)?;
     linter.check_networks();
     linter.check_dependencies();
     linter.check_services();
-    linter.check_test_commands()?;
+    let test_files = linter.check_test_commands()?;
+    linter.check_scripts(&test_files)?;
     linter.check_conventions();
     linter.findings.sort_by_key(|finding| (finding.severity, finding.line));
     Ok(linter.findings)
@@ -87,6 +99,7 @@ pub fn lint(plan: &Plan, store: Option<&Store>) -> Result<Vec<Finding>> {
 
 struct Linter<'a> {
     plan: &'a Plan,
+    goal: Goal,
     by_name: std::collections::HashMap<&'a str, &'a Service>,
     findings: Vec<Finding>,
 }
@@ -109,7 +122,18 @@ impl Linter<'_> {
                 keys.truncate(4);
             }
         }
-        self.in_file(rule, service, (source.file.clone(), Some(source.line(&keys))), dotted(&keys), message);
+        self.at_origin(rule, service, source.root.origin_of(&keys), dotted(&keys), message);
+    }
+
+    fn at_origin(
+        &mut self,
+        rule: &'static Rule,
+        service: Option<&Service>,
+        origin: &Origin,
+        path: String,
+        message: impl fmt::Display,
+    ) {
+        self.in_file(rule, service, (origin.file.to_string(), Some(origin.line)), path, message);
     }
 
     fn in_file(

@@ -1,4 +1,4 @@
-//! Rules on networks and addresses.
+//! Rules on networks, addresses and ports.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
@@ -9,13 +9,14 @@ use serde_json::Value;
 use super::Linter;
 use super::rules::*;
 use crate::base::json::{as_mapping, entries, items};
+use crate::compose::Published;
 use crate::plan::compose::{self, is_true};
 
 impl Linter<'_> {
     pub(super) fn check_networks(&mut self) {
         let compose = &self.plan.compose;
         for kind in ["networks", "volumes", "configs", "secrets"] {
-            for (name, resource) in entries(&compose[kind]) {
+            for (name, resource) in entries(&compose[kind]).filter(|(name, _)| self.plan.uses(kind, name)) {
                 if is_true(&resource["external"]) || resource["external"].is_object() {
                     self.at_keys(EXTERNAL_RESOURCE, &[kind, name, "external"], format_args!("{name} is external"));
                 }
@@ -42,7 +43,29 @@ impl Linter<'_> {
                     self.at_service(BAD_ADDRESS, service, &keys, format_args!("{address} {problem}"));
                 } else if let Some(other) = holders.insert((network, address.clone()), &service.name) {
                     self.at_service(ADDRESS_CLASH, service, &keys, format_args!("{other} also has {address}"));
+                } else if service.replicas > 1 {
+                    self.at_service(ADDRESS_CLASH, service, &keys, format_args!("every replica would have {address}"));
                 }
+            }
+        }
+        self.check_ports();
+    }
+
+    fn check_ports(&mut self) {
+        let mut holders: HashMap<(u16, String), Vec<(String, &str)>> = HashMap::new();
+        for service in self.plan.services.iter().filter(|service| service.replicas > 0) {
+            for (index, entry) in items(&service.definition["ports"]).iter().enumerate() {
+                let Some(Published { address, port, protocol }) = Published::by(entry) else { continue };
+                let others = holders.entry((port, protocol)).or_default();
+                let is_anywhere = |address: &str| ["", "0.0.0.0"].contains(&address);
+                let overlaps = |other: &str| other == address || is_anywhere(other) || is_anywhere(&address);
+                let other = others.iter().find(|(other, name)| overlaps(other) && *name != service.name);
+                let other = other.map(|(_, name)| *name).or((service.replicas > 1).then_some("another replica"));
+                if let Some(other) = other {
+                    let message = format_args!("{other} also publishes port {port}");
+                    self.at_service(PORT_CLASH, service, &["ports", &index.to_string()], message);
+                }
+                others.push((address, &service.name));
             }
         }
     }

@@ -10,6 +10,7 @@ pub enum Severity {
     Warning,
 }
 
+/// Two may share an id: an error, and its milder case.
 #[derive(Debug, PartialEq)]
 pub struct Rule {
     pub id: &'static str,
@@ -35,12 +36,18 @@ rules! {
     UNUSED_ENV "unused-env" Warning
         "it is not shipped and reaches no container, so whatever it should switch on stays off"
         "forward it with `environment` or `env_file`, or remove it"
+    HIDDEN_ENV "hidden-env" Warning
+        "its value wins over the one in .env"
+        "give your variable another name"
     SHIPPED_SECRET "shipped-secret" Error
         "it would be stored in an image, for anyone who can pull that"
         "keep it out of what is shipped"
     MISSING_MOUNT "missing-mount" Error
         "the config image lacks it, so the container gets an empty folder or does not start"
         "create it, even if it is an empty folder, or correct the path"
+    MADE_FOLDER "missing-mount" Warning
+        "the container gets an empty folder"
+        "correct the path; or, if it is for the container to fill, create it"
     OUTSIDE_MOUNT "outside-mount" Error
         "only the compose file's folder is shipped, so Antithesis does not have it"
         "move it beside the compose file and use a relative path, or use a named volume"
@@ -50,15 +57,21 @@ rules! {
     WHOLE_FOLDER_MOUNT "whole-folder-mount" Error
         "everything beside the compose file would be shipped, private files included"
         "mount only the files or subfolders that the container needs"
+    WHOLE_FOLDER_IN_GIT "whole-folder-mount" Warning
+        "everything beside the compose file is shipped, and any change to it makes a new config image"
+        "mount only the files or subfolders that the container needs"
     LEFTOVER_STATE "leftover-state" Error
         "what a local run left would be shipped, and every Antithesis run would start from it"
-        "empty the folder; if it is seed data, mount it read-only or ignore this rule for the service"
+        "empty the folder; if it is seed data, commit it or mount it read-only"
     OTHER_COMPOSE_FILE "other-compose-file" Error
-        "topo reads and ships one compose file, so these services would be incomplete"
-        "merge them into one with `docker compose config --no-interpolate --no-path-resolution`"
+        "a topology's bundle lacks that file, so the service would be incomplete"
+        "write its keys here, or describe the setup in a compose file"
     ADDRESS_CLASH "address-clash" Error
         "the second container cannot start"
         "give each service its own address"
+    PORT_CLASH "port-clash" Error
+        "the second container cannot start"
+        "remove the published port; on Antithesis nothing outside the containers connects to it"
     BAD_ADDRESS "bad-address" Error
         "Compose cannot attach the container"
         "choose a free address inside the network's subnet, or declare the subnet under ipam.config"
@@ -72,7 +85,7 @@ rules! {
         "nothing creates it on Antithesis, so Compose refuses to start"
         "remove `external`"
     UNKNOWN_DEPENDENCY "unknown-dependency" Error
-        "Compose refuses the file"
+        "Compose cannot start the service"
         "name a service that exists and that no inactive profile hides"
     DEPENDENCY_CYCLE "dependency-cycle" Error
         "none of these services can start first"
@@ -89,6 +102,9 @@ rules! {
     MISSING_BUILD "missing-build" Error
         "topo cannot build the image"
         "correct `context` or `dockerfile`, or remove `build` to use an image that exists"
+    UNBUILT_IMAGE "missing-build" Warning
+        "topo cannot build the image, so only --config-only works"
+        "correct `context` or `dockerfile`, or remove `build` to use an image that exists"
     WRONG_PLATFORM "wrong-platform" Error
         "Antithesis runs only linux/amd64, and ends the run as incomplete"
         "set `platform: linux/amd64`"
@@ -97,6 +113,9 @@ rules! {
         "remove `pull_policy`"
     CUSTOM_LOGGING "custom-logging" Error
         "the container's output is missing from the report, so its failures cannot be debugged"
+        "remove `logging`"
+    LOCAL_LOGGING "custom-logging" Warning
+        "the container's output may be missing from the report"
         "remove `logging`"
     HOST_NAME "host-name" Warning
         "name lookups can fail on Antithesis"
@@ -121,6 +140,9 @@ rules! {
         "make its very first bytes a line such as #!/usr/bin/env bash"
     CRLF_SHEBANG "crlf-shebang" Error
         "the system looks for an interpreter whose name ends in a carriage return"
+        "save it with Unix line ends, and keep them with .gitattributes"
+    CRLF_SCRIPT "crlf-script" Error
+        "the carriage return becomes part of each line's last word, so the script fails"
         "save it with Unix line ends, and keep them with .gitattributes"
     NO_DRIVER "no-driver" Warning
         "Test Composer has nothing to run under faults"

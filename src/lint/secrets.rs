@@ -1,24 +1,27 @@
 //! The rule that no credential goes into an image, unless it is a test key or its file was accepted.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::rules::SHIPPED_SECRET;
 use super::scan::{self, Credential, UserFile};
-use super::{Finding, Linter};
+use super::{Finding, Goal, Linter};
 use crate::base::error::Result;
 use crate::base::files::shown;
 use crate::base::tree::{self, Content, Entry, Tree};
+use crate::base::yaml::Node;
+use crate::compose::ENV_FILE;
 use crate::oci::dockerfile::DockerBuild;
 use crate::oci::recipe::{ImagePlan, read_copy};
 use crate::oci::{Image, Store};
-use crate::plan::{ENV_FILE, Plan};
+use crate::plan::Plan;
 
 impl Linter<'_> {
     pub(super) fn check_secrets(&mut self, store: Option<&Store>) -> Result<()> {
         let plan = self.plan;
         // In groups, so that an edit to one does not have the others scanned again.
         let mut groups = vec![rewritten_files(plan), files_on_disk(&plan.files)];
-        for image in &plan.images {
+        for image in plan.images.iter().filter(|_| self.goal != Goal::ConfigImage) {
             groups.push(image_settings(image, plan));
             groups.extend(image.recipe_files(|_| true)?.iter().chain(&image.additions).map(files_on_disk));
             if let Some(build) = &image.docker_build {
@@ -110,20 +113,43 @@ fn files_on_disk(tree: &Tree) -> Vec<UserFile> {
 
 /// The user's texts that reach the bundle from memory: the source, env files, scripts and their templates.
 fn rewritten_files(plan: &Plan) -> Vec<UserFile> {
-    let mut files = Vec::from_iter(text_of(&plan.source.file, &plan.source.text));
+    let mut files = match &plan.setup {
+        Some(setup) if setup.own_text.is_none() => shipped_lines(&plan.source.root),
+        _ => Vec::from_iter(text_of(&plan.source.file, &plan.source.text)),
+    };
     let templates = plan.services.iter().filter_map(|service| Some(&service.init.as_ref()?.template));
-    let templates: std::collections::BTreeMap<_, _> =
-        templates.map(|template| (&template.file, &template.text)).collect();
+    let templates: BTreeMap<_, _> = templates.map(|template| (&template.file, &template.text)).collect();
     files.extend(templates.into_iter().filter_map(|(file, text)| text_of(file, text)));
 
     let folder = Path::new(tree::split(&plan.source.file).0);
     for (path, entry) in plan.files.iter() {
         let Entry::File { content: content @ Content::Memory(_), .. } = entry else { continue };
-        let origins = [folder.join(path), Path::new("templates").join(tree::split(path).1)];
+        let source = plan.setup.as_ref().map_or_else(|| folder.join(path), |setup| setup.source_of(path));
+        let origins = [source, Path::new("templates").join(tree::split(path).1)];
         let origin = plan.test_keys.get(path).cloned().or_else(|| origins.into_iter().find(|origin| origin.is_file()));
         files.extend(origin.map(|path| UserFile { path, content: content.clone() }));
     }
     files
+}
+
+/// Of each of a setup's files, only the values that reach the bundle, each on its own line.
+fn shipped_lines(model: &Node) -> Vec<UserFile> {
+    let mut files: BTreeMap<String, BTreeMap<usize, BTreeSet<String>>> = BTreeMap::new();
+    model.visit_leaves(&mut Vec::new(), &mut |path, leaf| {
+        let Some((key, text)) = path.last().zip(leaf.as_text()) else { return };
+        let line = if key.parse::<usize>().is_ok() { text.to_owned() } else { format!("{key}: {text}") };
+        files.entry(leaf.origin.file.to_string()).or_default().entry(leaf.origin.line).or_default().insert(line);
+    });
+    let user_file = |(file, lines): (String, BTreeMap<usize, BTreeSet<String>>)| {
+        let (mut text, mut at) = (String::new(), 1);
+        for (number, values) in lines {
+            let added = "\n".repeat(number.saturating_sub(at)) + &Vec::from_iter(values).join(" ") + "\n";
+            at += added.matches('\n').count();
+            text += &added;
+        }
+        text_of(file, &text)
+    };
+    files.into_iter().filter_map(user_file).collect()
 }
 
 /// An image's variables and its history show its recipe's `env`, its Dockerfile and the build's arguments.

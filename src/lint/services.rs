@@ -1,16 +1,13 @@
 //! Rules on one service's own keys.
 
-use super::Linter;
 use super::rules::*;
+use super::{Goal, Linter};
 use crate::oci::Reference;
 use crate::plan::Service;
 use crate::plan::compose::{is_true, text};
 
 impl Linter<'_> {
     pub(super) fn check_services(&mut self) {
-        if !self.plan.compose["include"].is_null() {
-            self.at_keys(OTHER_COMPOSE_FILE, &["include"], "this includes another file");
-        }
         for service in &self.plan.services {
             if service.definition["extends"]["file"].is_null() {
                 self.check_image(service);
@@ -37,8 +34,9 @@ impl Linter<'_> {
                 self.at_service(TAG_AND_DIGEST, service, &["image"], "this has a tag and a digest")
             }
             Ok(_) if !definition["build"].is_null() && !self.plan.builds_image(&service.image) => {
+                let can_do_without = self.goal != Goal::AllImages && !definition["image"].is_null();
                 self.at_service(
-                    MISSING_BUILD,
+                    if can_do_without { UNBUILT_IMAGE } else { MISSING_BUILD },
                     service,
                     &["build"],
                     "its context or its Dockerfile is not on this machine",
@@ -63,8 +61,9 @@ impl Linter<'_> {
     fn check_container(&mut self, service: &Service) {
         let (name, definition) = (&service.name, &service.definition);
         if let Some(driver) = text(&definition["logging"]["driver"]) {
+            let stays_on_host = ["journald", "json-file", "k8s-file", "local"].contains(&driver.as_str());
             self.at_service(
-                CUSTOM_LOGGING,
+                if stays_on_host { LOCAL_LOGGING } else { CUSTOM_LOGGING },
                 service,
                 &["logging", "driver"],
                 format_args!("{name} logs through {driver}"),

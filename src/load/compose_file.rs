@@ -1,6 +1,6 @@
 //! Reads a hand-written compose file into a plan. What is merely wrong in it is left for the lint to explain.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
@@ -11,23 +11,21 @@ use serde_json::Value;
 use super::addresses::{self, DEFAULT_SUBNET};
 use super::compose_images::plan_images;
 use super::services::check_name;
-use super::source::Opened;
-use super::{definition, shipping, test_templates};
-use crate::base::catalog::{Catalog, Folder};
+use super::{shipping, test_templates};
+use crate::base::catalog::Catalog;
 use crate::base::error::{Error, Result};
-use crate::base::json::{as_mapping, entries, entries_mut, items};
-use crate::base::variables::Variables;
-use crate::base::yaml::{Document, or_default};
+use crate::base::json::{as_mapping, entries};
+use crate::base::yaml::{self, Document, Node, Shape, or_default};
+use crate::compose::{Project, way, with_builds_moved};
 use crate::mongodb;
 use crate::plan::compose::{self, is_true, text};
-use crate::plan::{ENV_FILE, MAX_SERVICES, Plan, PlanOptions, Service, ship_used_variables};
+use crate::plan::{MAX_SERVICES, Plan, PlanOptions, Service, ship_used_variables};
 
 /// topo's own settings in a compose file.
 pub const EXTENSION_KEY: &str = "x-topo";
 const FAULTS_LABEL: &str = "topo.faults";
 /// Some Antithesis users' own launchers read this one.
 const EXCLUSION_LABEL: &str = "com.antithesis.exclude_from_faults";
-const MAX_EXTENDS_DEPTH: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,28 +40,21 @@ struct Extension {
     test_composer: Vec<String>,
 }
 
-pub fn plan_compose(opened: Opened, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
-    let Opened { name, folder, document } = opened;
-    let Folder::Disk(path) = &folder else { return Err(Error::input("a built-in topology cannot be a compose file")) };
+pub fn plan_compose(name: String, project: Project, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
+    let Project { setup, document, mut resolved } = project;
+    let path = &setup.folder.clone();
     if let Some(flag) = options.mongodb_flag() {
         return Err(Error::input(format!("{} is a compose file, so {flag} does not apply", document.file)));
     }
-    check_shape(&document)?;
     let extension: Extension = document.typed_at(&[EXTENSION_KEY])?;
-
-    let env_text = folder.has(ENV_FILE).then(|| folder.text(ENV_FILE)).transpose()?;
-    let mut variables = Variables::from_env_file(&folder.label(ENV_FILE), env_text.as_deref().unwrap_or_default())?;
-    let mut resolved = document.value.clone();
-    let mut place = Vec::new();
-    variables.substitute(&mut resolved, &mut place).map_err(|error| document.locate(&place, error))?;
-    let services = services(&resolved, &variables, &extension, &document)?;
+    let services = services(&resolved, &extension, &document)?;
     resolved.as_object_mut().map(|rest| rest.shift_remove("services"));
 
     let subnet = entries(&resolved["networks"]).flat_map(|(_, network)| compose::subnets(network)).next();
     let mut plan = Plan {
         subnet,
         compose: resolved,
-        variables: Some(variables),
+        setup: Some(setup),
         probes: extension.probes.unwrap_or_default(),
         ..Plan::new(name, services, document)
     };
@@ -73,6 +64,7 @@ pub fn plan_compose(opened: Opened, options: &PlanOptions, catalog: &Catalog) ->
         crate::lint::read_accepted(&extension.lint_ignore, &plan.source, &[EXTENSION_KEY, "lint_ignore"])?;
     shipping::ship_host_paths(&mut plan, path)?;
     shipping::ship_extra_files(&mut plan, &extension.files, &[EXTENSION_KEY, "files"], path, options)?;
+    shipping::check_env_files(&plan)?;
     ship_used_variables(&mut plan);
     test_templates::add_templates(
         &mut plan,
@@ -86,74 +78,33 @@ pub fn plan_compose(opened: Opened, options: &PlanOptions, catalog: &Catalog) ->
 }
 
 /// Whether a file that is not named for either format is a compose file.
-pub fn looks_like_compose(value: &Value) -> bool {
-    let has = |owner: &Value, keys: &[&str]| keys.iter().any(|key| owner.get(key).is_some());
-    let service_keys =
-        ["build", "container_name", "entrypoint", "env_file", "hostname", "init", "networks", "ports", "volumes"];
-    !has(value, &["mongodb", "network", "test_composer", "description"])
-        && (has(value, &["version", "name", "networks", "volumes", EXTENSION_KEY])
-            || entries(&value["services"]).any(|(_, service)| has(service, &service_keys)))
+pub fn looks_like_compose(file: &Node) -> bool {
+    const SERVICE_KEYS: &str = "build container_name deploy entrypoint env_file extends hostname init network_mode \
+                                networks ports profiles restart volumes";
+    let has = |owner: &Node, keys: &str| keys.split(' ').any(|key| owner.get(key).is_some());
+    let mut services = file.get("services").into_iter().flat_map(Node::entries);
+    !has(file, "mongodb network test_composer description")
+        && (has(file, "version name include networks volumes x-topo")
+            || services.any(|(_, service)| has(service, SERVICE_KEYS)))
 }
 
-/// Only what later stages index into. The rest is Compose's to judge.
-fn check_shape(document: &Document) -> Result<()> {
-    let value = &document.value;
-    if !value.is_object() || entries(&value["services"]).next().is_none() {
-        let keys = entries(value).map(|(key, _)| key.as_str());
-        let error = document.error(&["services"], "expected a mapping of at least one service");
-        return Err(match crate::base::error::closest("services", keys).filter(|key| *key != "services") {
-            Some(key) => error.help(format!("is `{key}` misspelt?")),
-            None => error,
-        });
-    }
-    let is_mapping = |value: &Value| value.is_object() || value.is_null();
-    for section in ["services", "networks", "volumes", "configs", "secrets"] {
-        if !is_mapping(&value[section]) {
-            return Err(document.error(&[section], "expected a mapping"));
-        }
-        if let Some((name, _)) = entries(&value[section]).find(|(_, item)| !is_mapping(item)) {
-            return Err(document.error(&[section, name], "expected a mapping"));
-        }
-    }
-    for (index, (name, service)) in entries(&value["services"]).enumerate() {
-        check_name(name, "-_.").map_err(|error| document.locate(&["services", name], error))?;
-        if index == MAX_SERVICES {
-            return Err(document
-                .error(&["services", name], format_args!("there are more than the limit of {MAX_SERVICES} services")));
-        }
-        for key in ["networks", "depends_on"] {
-            if let Some((other, _)) = as_mapping(&service[key]).iter().find(|(_, item)| !is_mapping(item)) {
-                return Err(document.error(&["services", name, key, other], "expected a mapping"));
-            }
-        }
-    }
-    Ok(())
-}
+fn services(compose: &Value, extension: &Extension, document: &Document) -> Result<Vec<Service>> {
+    let dependencies = entries(&compose["services"]).flat_map(|(_, service)| entries(&service["depends_on"]));
+    let is_one_shot = |(_, how): &(&String, &Value)| how["condition"] == "service_completed_successfully";
+    let one_shots: HashSet<&String> = dependencies.filter(is_one_shot).map(|(name, _)| name).collect();
 
-fn services(
-    compose: &Value,
-    variables: &Variables,
-    extension: &Extension,
-    document: &Document,
-) -> Result<Vec<Service>> {
-    let profiles: HashSet<&str> =
-        variables.get("COMPOSE_PROFILES").into_iter().flat_map(|list| list.split(',')).collect();
-    let is_active = |service: &Value| {
-        let wanted = items(&service["profiles"]);
-        wanted.is_empty()
-            || profiles.contains("*")
-            || wanted.iter().filter_map(Value::as_str).any(|name| profiles.contains(name))
-    };
-    let mut services = Vec::new();
-    for (name, _) in entries(&compose["services"]) {
-        let definition =
-            extended(compose, name, 0).map_err(|error| document.locate(&["services", name, "extends"], error))?;
-        if !is_active(&definition) {
-            continue;
+    let (mut services, mut containers) = (Vec::new(), 0_usize);
+    for (name, definition) in entries(&compose["services"]) {
+        let locate = |error| document.locate(&["services", name], error);
+        check_name(name, "-_.").map_err(locate)?;
+        let replicas = compose::replicas(definition);
+        containers = containers.saturating_add(replicas.max(1));
+        if containers > MAX_SERVICES {
+            return Err(locate(Error::input(format!("there are more than the limit of {MAX_SERVICES} containers"))));
         }
-        let address = compose::addresses(&definition).find_map(|(_, address)| address.parse().ok());
+        let address = compose::addresses(definition).find_map(|(_, address)| address.parse().ok());
         let faults =
-            faults_by_label(&definition).map_err(|error| document.locate(&["services", name, "labels"], error))?;
+            faults_by_label(definition).map_err(|error| document.locate(&["services", name, "labels"], error))?;
         services.push(Service {
             name: name.clone(),
             image: text(&definition["image"]).unwrap_or_default(),
@@ -162,17 +113,20 @@ fn services(
             role: None,
             replica_set: None,
             faults: faults && !address.is_some_and(|address| is_spared(address, extension)),
-            may_exit: looks_like_a_job(&definition),
+            replicas,
+            replica_of: None,
+            may_exit: looks_like_a_job(definition) || one_shots.contains(name),
             init: None,
-            definition,
+            definition: definition.clone(),
         });
     }
-
-    let dependencies = services.iter().flat_map(|service| as_mapping(&service.definition["depends_on"]));
-    let is_one_shot = |(_, how): &(String, Value)| how["condition"] == "service_completed_successfully";
-    let one_shots: BTreeMap<String, Value> = dependencies.filter(is_one_shot).collect();
-    services.iter_mut().for_each(|service| service.may_exit |= one_shots.contains_key(&service.name));
-    Ok(services)
+    match (services.is_empty(), entries(&document.value["services"]).next()) {
+        (false, _) => Ok(services),
+        (true, None) => Err(document.error(&["services"], "expected a mapping of at least one service")),
+        (true, Some(_)) => Err(document
+            .error(&["services"], "every service is in a profile that is off")
+            .help("set COMPOSE_PROFILES in .env")),
+    }
 }
 
 /// A server has a healthcheck, or is restarted whatever its exit code.
@@ -182,36 +136,6 @@ fn looks_like_a_job(service: &Value) -> bool {
     let always_restarts =
         ["always", "unless-stopped"].iter().any(|word| service["restart"] == *word) || policy["condition"] == "any";
     is_unchecked && !always_restarts
-}
-
-/// A service with whatever it extends in the same file folded in.
-fn extended(compose: &Value, name: &str, depth: usize) -> Result<Value> {
-    let Some(service) = compose["services"].get(name) else {
-        return Err(Error::input(format!("there is no service `{name}`"))
-            .suggest(name, entries(&compose["services"]).map(|(name, _)| name)));
-    };
-    let mut own = service.as_object().cloned().unwrap_or_default();
-    let extends = &service["extends"];
-    let Some(base) = text(extends).or(text(&extends["service"])).filter(|_| extends["file"].is_null()) else {
-        return Ok(own.into());
-    };
-    if depth == MAX_EXTENDS_DEPTH {
-        return Err(Error::input(format!(
-            "services extend each other in a circle, or more than {MAX_EXTENDS_DEPTH} deep"
-        )));
-    }
-    let mut merged = extended(compose, &base, depth + 1)?;
-    own.shift_remove("extends");
-    for (key, value) in own {
-        match key.as_str() {
-            "command" | "entrypoint" => merged[&key] = value,
-            "environment" | "labels" | "depends_on" | "networks" => {
-                merged[&key] = as_mapping(&merged[&key]).into_iter().chain(as_mapping(&value)).collect();
-            }
-            _ => definition::extend(&mut merged, &key, value),
-        }
-    }
-    Ok(merged)
 }
 
 fn faults_by_label(service: &Value) -> Result<bool> {
@@ -232,26 +156,14 @@ fn is_spared(address: Ipv4Addr, extension: &Extension) -> bool {
     }
 }
 
-/// The compose file's text, with the paths that lead to files that are not shipped made to start from `new_folder`.
+/// The setup as one file for `new_folder`, with the paths of what is not shipped made to start from there.
 pub fn relocated_text(plan: &Plan, folder: &Path, new_folder: &Path) -> String {
-    let shared = folder.components().zip(new_folder.components()).take_while(|(a, b)| a == b).count();
-    let up = new_folder.components().skip(shared).map(|_| std::path::Component::ParentDir);
-    let way_back: PathBuf = up.chain(folder.components().skip(shared)).collect();
-    let rebase = |path: &mut Value| {
-        let written = path.as_str().unwrap_or(".");
-        if !written.contains("://") {
-            *path = way_back.join(written).components().collect::<PathBuf>().to_string_lossy().into();
-        }
-    };
-    let mut value = plan.source.value.clone();
-    for (_, service) in entries_mut(&mut value["services"]) {
-        match service.get_mut("build") {
-            Some(Value::Object(build)) => rebase(build.entry("context").or_insert(Value::Null)),
-            Some(context) => rebase(context),
-            None => {}
-        }
+    let mut moved = with_builds_moved(&plan.source.root, folder, new_folder);
+    let extra_files = moved.get_mut(EXTENSION_KEY).and_then(|extension| extension.get_mut("files"));
+    for (_, source) in extra_files.into_iter().flat_map(Node::entries_mut) {
+        let written = source.as_text().unwrap_or(".");
+        source.shape = Shape::text(way(new_folder, folder).join(written).to_string_lossy());
     }
-    let extra_files = value.get_mut(EXTENSION_KEY).and_then(|extension| extension.get_mut("files"));
-    extra_files.into_iter().flat_map(entries_mut).for_each(|(_, source)| rebase(source));
-    if value == plan.source.value { plan.source.text.clone() } else { crate::base::yaml::emit(&value) }
+    let text = yaml::emit_node(&moved);
+    if text == yaml::emit_node(&plan.source.root) { plan.source.text.clone() } else { text }
 }

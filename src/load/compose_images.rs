@@ -5,11 +5,11 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::source::image_name;
+use super::image_name;
 use crate::base::catalog::{Catalog, DataFolder, Folder};
 use crate::base::error::{Context, Error, Result};
 use crate::base::json::{as_mapping, items};
-use crate::base::variables::Variables;
+use crate::compose::Setup;
 use crate::oci::Reference;
 use crate::oci::dockerfile::{BuildSecret, DockerBuild, Dockerfile};
 use crate::oci::recipe::ImagePlan;
@@ -18,25 +18,25 @@ use crate::plan::compose::text;
 
 /// Also names the image of each service that has only `build:`, as Compose would.
 pub fn plan_images(plan: &mut Plan, folder: &Path, catalog: &Catalog) -> Result<Vec<ImagePlan>> {
-    let project = text(&plan.compose["name"]).unwrap_or(plan.name.clone());
+    // The plan's name is longer than the project's if another setup had that.
+    let own_name = plan.setup.as_ref().and_then(|setup| setup.name.clone());
+    let project = own_name.filter(|name| !plan.name.contains(name)).unwrap_or(plan.name.clone());
     let mut images: IndexMap<String, ImagePlan> = IndexMap::new();
     for service in plan.services.iter_mut().filter(|service| !service.definition["build"].is_null()) {
         if service.image.is_empty() {
             service.image = image_name(&format!("{project}-{}", service.name));
         }
         let Ok(reference) = service.image.parse::<Reference>() else { continue };
-        let read = docker_build(&service.definition["build"], folder, &plan.compose, plan.variables.as_ref());
+        let read = docker_build(&service.definition["build"], folder, &plan.compose, plan.setup.as_ref());
         let Some(build) = read.map_err(|error| plan.source.locate(&["services", &service.name, "build"], error))?
         else {
             continue;
         };
-        match images.get(&service.image) {
+        match images.get_mut(&service.image) {
             Some(other) if other.docker_build.as_ref() != Some(&build) => {
                 let message = format_args!("another service builds {} differently", service.image);
-                return Err(plan
-                    .source
-                    .error(&["services", &service.name, "build"], message)
-                    .help("give each its own `image`"));
+                let error = plan.source.error(&["services", &service.name, "build"], message);
+                other.refusal = Some(error.help("give each its own `image`"));
             }
             Some(_) => {}
             None => {
@@ -60,12 +60,7 @@ pub fn plan_images(plan: &mut Plan, folder: &Path, catalog: &Catalog) -> Result<
 }
 
 /// `None` if the context or the Dockerfile is not there.
-fn docker_build(
-    build: &Value,
-    folder: &Path,
-    compose: &Value,
-    variables: Option<&Variables>,
-) -> Result<Option<DockerBuild>> {
+fn docker_build(build: &Value, folder: &Path, compose: &Value, setup: Option<&Setup>) -> Result<Option<DockerBuild>> {
     let fence = Folder::Disk(folder.to_owned()).fence();
     let context = folder.join(text(build).or(text(&build["context"])).unwrap_or(".".into()));
     fence.check(&context)?;
@@ -78,7 +73,7 @@ fn docker_build(
         },
     };
     let argument = |(name, value): (String, Value)| {
-        let value = text(&value).or_else(|| Some(variables?.get(&name)?.to_owned()))?;
+        let value = text(&value).or_else(|| setup?.variable(&name))?;
         Some((name, value))
     };
     let other_context = |(name, value): (String, Value)| {
@@ -107,25 +102,20 @@ fn docker_build(
             .collect::<Result<_>>()?,
         secrets: items(&build["secrets"])
             .iter()
-            .map(|entry| secret(entry, folder, compose, variables))
+            .map(|entry| secret(entry, folder, compose, setup))
             .collect::<Result<_>>()?,
         ssh: ssh.collect(),
     }))
 }
 
 /// An entry of `build.secrets`, with the id by which the Dockerfile asks for it.
-fn secret(
-    entry: &Value,
-    folder: &Path,
-    compose: &Value,
-    variables: Option<&Variables>,
-) -> Result<(String, BuildSecret)> {
+fn secret(entry: &Value, folder: &Path, compose: &Value, setup: Option<&Setup>) -> Result<(String, BuildSecret)> {
     let name = text(entry).or(text(&entry["source"])).unwrap_or_default();
     let declared = &compose["secrets"][&name];
     let secret = match (text(&declared["file"]), text(&declared["environment"])) {
         (Some(file), _) => BuildSecret::File(folder.join(file)),
         (None, Some(variable)) => {
-            let value = variables.and_then(|variables| variables.get(&variable)).map(Into::into);
+            let value = setup.and_then(|setup| setup.variable(&variable)).map(Into::into);
             BuildSecret::Variable(variable, value)
         }
         (None, None) => {

@@ -108,5 +108,5 @@ pub fn extend(service: &mut Value, key: &str, addition: Value) {
 
 /// Compose would read `$` as the start of a variable.
 fn literal(text: &str) -> Value {
-    text.replace('$', "$$").into()
+    crate::base::variables::escape(text).into()
 }

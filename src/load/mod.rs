@@ -6,6 +6,7 @@ mod compose_file;
 mod compose_images;
 mod definition;
 pub mod file;
+mod name;
 mod overrides;
 mod planner;
 mod services;
@@ -15,19 +16,25 @@ mod suite;
 mod test_templates;
 
 pub use compose_file::{EXTENSION_KEY, relocated_text};
+pub use name::image_name;
 use source::Opened;
-pub use source::{Source, TOPOLOGY_FILE, image_name};
+pub use source::{Located, Source, TOPOLOGY_FILE};
 
 use crate::base::catalog::Catalog;
 use crate::base::error::{Error, Result};
 use crate::base::tree::{Links, Tree};
+use crate::compose::Project;
 use crate::plan::{Plan, PlanOptions};
 
 pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
+    plan_named(source.name(catalog), source, options, catalog)
+}
+
+pub fn plan_named(name: String, source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
     let mut plan = match (source, options.suite_flag()) {
-        (Source::Suite(suite), _) => suite::plan_suite(source.name(catalog), suite, options, catalog)?,
+        (Source::Suite(suite), _) => suite::plan_suite(name, suite, options, catalog)?,
         (_, Some(flag)) => return Err(Error::input(format!("{flag} goes with --suite"))),
-        _ => plan_file(source.open(catalog)?, options, catalog)?,
+        _ => plan_files(name, source.locate(catalog)?, options, catalog)?,
     };
     overrides::supply(&mut plan.images, options)?;
     crate::lint::accept(&mut plan.lint_ignore, &options.lint_ignore).map_err(|error| error.within("--lint-ignore"))?;
@@ -41,13 +48,17 @@ pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result
     Ok(plan)
 }
 
-fn plan_file(opened: Opened, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
-    let catalog = catalog.beside(&opened.folder);
-    if !opened.is_compose() {
-        return planner::plan_topology(opened, options, &catalog);
+fn plan_files(name: String, located: Located, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
+    let catalog = catalog.beside(&located.folder());
+    match located {
+        Located::Topology { folder, file } => {
+            planner::plan_topology(Opened { name, document: folder.document(&file)?, folder }, options, &catalog)
+        }
+        Located::Compose { .. } if !(options.image.is_empty() && options.count.is_empty()) => {
+            Err(Error::input("--image and --count apply to a topology.yml; edit the compose file instead"))
+        }
+        Located::Compose { files, started_in } => {
+            compose_file::plan_compose(name, Project::load(&files, started_in.as_deref())?, options, &catalog)
+        }
     }
-    if !(options.image.is_empty() && options.count.is_empty()) {
-        return Err(Error::input("--image and --count apply to a topology.yml; edit the compose file instead"));
-    }
-    compose_file::plan_compose(opened, options, &catalog)
 }

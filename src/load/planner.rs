@@ -15,6 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::template::Renderer;
 use crate::base::tree::{Content, Entry, Tree};
+use crate::base::yaml::{Dialect, Document, Node};
 use crate::mongodb::{self, Cluster};
 use crate::oci::recipe::ImagePlan;
 use crate::plan::points::{self, Points};
@@ -33,12 +34,24 @@ pub fn plan_topology(opened: Opened, options: &PlanOptions, catalog: &Catalog) -
         return Err(Error::input(format!("{} is a resmoke suite", document.file)).help("name it with --suite"));
     }
     let mut file: TopologyFile = document.typed()?;
+    read_compose_numbers(&mut file, document);
     let cluster = if document.value.get("mongodb").is_some() || document.value.get("services").is_none() {
         Some(file.mongodb.take().unwrap_or_default().cluster(document)?)
     } else {
         None
     };
     plan_services(opened, file, cluster, Vec::new(), options, catalog)
+}
+
+/// Under `compose`, a setting such as `mode: 01777` is the number that Compose reads. What a program gets stays text.
+fn read_compose_numbers(file: &mut TopologyFile, document: &Document) {
+    const FOR_PROGRAMS: [&str; 5] = ["annotations", "command", "entrypoint", "healthcheck", "labels"];
+    for (name, spec) in file.services.iter_mut().filter_map(|(name, spec)| Some((name, spec.as_mut()?))) {
+        let written = ["services", name, "compose"].iter().try_fold(&document.root, |node, key| node.get(key));
+        for (key, value) in written.into_iter().flat_map(Node::entries).filter(|(key, _)| !FOR_PROGRAMS.contains(key)) {
+            spec.compose.insert(key.to_owned(), value.value(Dialect::Compose));
+        }
+    }
 }
 
 /// `own_images` take the place of the recipes of their names.

@@ -207,6 +207,8 @@ impl Expander<'_> {
             address: Some(address),
             port: spec.port,
             faults: instance.faults(),
+            replicas: crate::plan::compose::replicas(&definition),
+            replica_of: None,
             may_exit: definition["restart"] == "no",
             definition,
             role: spec.role,

@@ -7,8 +7,11 @@ use indexmap::IndexMap;
 
 use crate::base::catalog::Folder;
 use crate::base::error::{Error, Result};
-use crate::base::files;
+use crate::base::fence::Fence;
+use crate::base::files::{self, shown};
+use crate::base::json::as_mapping;
 use crate::base::tree::{self, Entry, Links, Tree};
+use crate::compose::EnvFiles;
 use crate::oci::recipe::read_copy;
 use crate::plan::compose::{self, HostPathKind};
 use crate::plan::{OWN_FILES, Plan, PlanOptions};
@@ -25,8 +28,19 @@ pub fn ship_host_paths(plan: &mut Plan, folder: &Path) -> Result<()> {
     let mut shipped = Tree::default();
     for host_path in wanted {
         let Some(path) = compose::bundle_path(&host_path.written) else { continue };
-        let source = folder.join(&path);
-        if plan.files.get(&path).is_some() || !source.exists() || fence.check(&source).is_err() {
+        let relocated = plan.setup.as_ref().and_then(|setup| setup.relocated.get(&path));
+        let source = relocated.map_or_else(|| folder.join(&path), |moved| moved.source.clone());
+        let is_link_out = match relocated {
+            Some(moved) => Fence::around([&moved.root]).check(&source).is_err(),
+            None => fence.check(&source).is_err(),
+        };
+        if plan.files.get(&path).is_some() || is_link_out {
+            continue;
+        }
+        if !source.exists() {
+            if host_path.is_made_if_absent() && shipped.link_on(&path).is_none() && !source.is_symlink() {
+                shipped.insert(&path, Entry::FOLDER);
+            }
             continue;
         }
         // The engine follows a link on the way to a mount on its host, so the bundle gets what the link leads to.
@@ -49,6 +63,36 @@ pub fn ship_host_paths(plan: &mut Plan, folder: &Path) -> Result<()> {
     OWN_FILES.into_iter().for_each(|name| drop(shipped.remove(name)));
     shipped.graft("", std::mem::take(&mut plan.files));
     plan.files = shipped;
+    Ok(())
+}
+
+/// Compose refuses a service's env file that is malformed, or that demands a variable which nothing sets.
+pub fn check_env_files(plan: &Plan) -> Result<()> {
+    let Some(setup) = &plan.setup else { return Ok(()) };
+    let host_paths = plan.host_paths();
+    for paths in host_paths.chunk_by(|a, b| a.service == b.service) {
+        let mut env_files = None;
+        for host_path in paths.iter().filter(|path| matches!(path.kind, HostPathKind::EnvFile { is_raw: false, .. })) {
+            let Some(path) = compose::bundle_path(&host_path.written) else { continue };
+            let Some(Entry::File { content, .. }) = plan.files.get(&path) else { continue };
+            let env_files = env_files.get_or_insert_with(|| {
+                let mut variables = setup.variables.clone();
+                let service = host_path.service.as_ref().and_then(|name| plan.service(name));
+                for (name, value) in service.into_iter().flat_map(|it| as_mapping(&it.definition["environment"])) {
+                    compose::text(&value).into_iter().for_each(|value| variables.set(&name, &value));
+                }
+                EnvFiles::below(variables)
+            });
+            env_files.read(&shown(&setup.source_of(&path)), &String::from_utf8_lossy(&content.head(u64::MAX)?))?;
+        }
+        for assignment in env_files.iter().flat_map(|env_files| &env_files.assignments) {
+            if let Some(name) = assignment.demanded.first() {
+                return Err(assignment
+                    .origin
+                    .locate(&[&assignment.name], Error::input(format!("nothing sets ${{{name}}}"))));
+            }
+        }
+    }
     Ok(())
 }
 

@@ -1,9 +1,13 @@
 //! The parts of Compose's syntax that have more than one form.
 
+use std::path::Path;
+
 use serde_json::Value;
 
-use crate::base::json::{entries, items};
+use super::TEST_FOLDER;
+use crate::base::json::{as_mapping, entries, items};
 use crate::base::tree;
+use crate::compose::ShortVolume;
 
 /// One entry of a service's `volumes`.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +16,8 @@ pub struct Mount {
     pub host_path: Option<String>,
     pub target: String,
     pub read_only: bool,
+    /// Whether the engine makes a folder at `host_path` if nothing is there.
+    pub creates_source: bool,
 }
 
 impl Mount {
@@ -19,15 +25,16 @@ impl Mount {
         let text = |value: &Value| text(value).unwrap_or_default();
         let Some(short) = entry.is_string().then(|| text(entry)) else {
             let host_path = (entry["type"] == "bind").then(|| text(&entry["source"]));
-            return Self { host_path, target: text(&entry["target"]), read_only: is_true(&entry["read_only"]) };
+            let creates_source = is_true(&entry["bind"]["create_host_path"]);
+            let read_only = is_true(&entry["read_only"]);
+            return Self { host_path, target: text(&entry["target"]), read_only, creates_source };
         };
-        let mut parts = short.splitn(3, ':');
-        let (first, target, options) =
-            (parts.next().unwrap_or_default(), parts.next(), parts.next().unwrap_or_default());
+        let volume = ShortVolume::parse(&short).unwrap_or(ShortVolume { source: None, target: &short, options: "" });
         Self {
-            host_path: (target.is_some() && first.starts_with(['.', '/', '~'])).then(|| first.to_owned()),
-            target: target.unwrap_or(first).to_owned(),
-            read_only: options.split(',').any(|option| option == "ro"),
+            host_path: volume.host_path().map(str::to_owned),
+            target: volume.target.to_owned(),
+            read_only: volume.is_read_only(),
+            creates_source: true,
         }
     }
 
@@ -66,7 +73,7 @@ impl CommonHostPath {
 
     pub fn of(path: &str) -> Option<Self> {
         let path = tree::normalise(path.strip_prefix('/')?)?;
-        let holds_path = |folder: &&str| std::path::Path::new(&path).starts_with(folder);
+        let holds_path = |folder: &&str| Path::new(&path).starts_with(folder);
         Self::ALL.into_iter().find(|(_, folders)| folders.iter().any(holds_path)).map(|(kind, _)| kind)
     }
 }
@@ -103,9 +110,26 @@ pub enum HostPathKind {
     Mount(Mount),
     EnvFile {
         is_required: bool,
+        /// Compose passes its lines on without reading them.
+        is_raw: bool,
     },
-    /// The `file` of a top-level config or secret.
+    /// The `file` of a top-level config or secret, or a seccomp profile.
     Config,
+}
+
+impl HostPath {
+    /// Whether it is a folder for a container to fill, which need not be there beforehand. The engine would
+    /// also make a folder where a file or something to read was meant, and that helps nobody.
+    pub fn is_made_if_absent(&self) -> bool {
+        let HostPathKind::Mount(mount) = &self.kind else { return false };
+        let is_like_a_file = |path: &str| {
+            let ending = Path::new(path).extension().and_then(|ending| ending.to_str());
+            ending.is_some_and(|ending| ending != "d" && !ending.starts_with(char::is_numeric))
+        };
+        let holds_tests = tree::normalise(&mount.target).is_some_and(|path| Path::new(&path).starts_with(TEST_FOLDER));
+        let is_for_state = !mount.read_only && !holds_tests && !is_like_a_file(&mount.target);
+        mount.creates_source && is_for_state && !is_like_a_file(&self.written)
+    }
 }
 
 /// Every host path in `services`, and in the top-level keys `rest`.
@@ -122,9 +146,21 @@ pub fn host_paths<'a>(services: impl Iterator<Item = (&'a str, &'a Value)>, rest
         for key in ["env_file", "label_file"] {
             for (index, file) in items(&service[key]).iter().enumerate() {
                 let is_required = file["required"].is_null() || is_true(&file["required"]);
-                add(key, index, text(file).or(text(&file["path"])), HostPathKind::EnvFile { is_required });
+                let is_raw = file["format"] == "raw";
+                add(key, index, text(file).or(text(&file["path"])), HostPathKind::EnvFile { is_required, is_raw });
             }
         }
+        for (index, option) in items(&service["security_opt"]).iter().enumerate() {
+            add("security_opt", index, text(option).and_then(|option| seccomp_profile(&option)), HostPathKind::Config);
+        }
+    }
+    for (name, volume) in entries(&rest["volumes"]) {
+        let place = vec!["volumes".into(), name.clone(), "driver_opts".into()];
+        paths.extend(bound_folder(volume).map(|written| {
+            let (host_path, target) = (Some(written.clone()), String::new());
+            let kind = HostPathKind::Mount(Mount { host_path, target, read_only: false, creates_source: false });
+            HostPath { written, kind, service: None, place }
+        }));
     }
     for key in ["configs", "secrets"] {
         for (name, config) in entries(&rest[key]) {
@@ -138,6 +174,56 @@ pub fn host_paths<'a>(services: impl Iterator<Item = (&'a str, &'a Value)>, rest
         }
     }
     paths
+}
+
+fn seccomp_profile(option: &str) -> Option<String> {
+    let profile = option.strip_prefix("seccomp")?.strip_prefix([':', '='])?;
+    (!["builtin", "unconfined"].contains(&profile)).then(|| profile.to_owned())
+}
+
+/// The keys with which a service joins another's namespace.
+pub const SHARING_KEYS: [&str; 4] = ["network_mode", "ipc", "pid", "uts"];
+
+/// Another service that must be started first.
+pub struct Dependency {
+    /// The key that says so.
+    pub key: &'static str,
+    pub service: String,
+    pub condition: String,
+    pub is_required: bool,
+}
+
+/// Those of `depends_on`, and those that other keys imply.
+pub fn dependencies(service: &Value) -> Vec<Dependency> {
+    const STARTED: &str = "service_started";
+    let written = as_mapping(&service["depends_on"]).into_iter().map(|(service, how)| Dependency {
+        key: "depends_on",
+        service,
+        condition: text(&how["condition"]).unwrap_or(STARTED.into()),
+        is_required: how["required"] != false,
+    });
+    let mut all: Vec<Dependency> = written.collect();
+    let shared =
+        SHARING_KEYS.into_iter().filter_map(|key| Some((key, service[key].as_str()?.strip_prefix("service:")?)));
+    let listed = ["links", "volumes_from"].into_iter().flat_map(|key| {
+        let entries = items(&service[key]).iter().filter_map(Value::as_str);
+        entries
+            .filter(|entry| !entry.starts_with("container:"))
+            .filter_map(move |entry| Some((key, entry.split(':').next()?)))
+    });
+    for (key, name) in shared.chain(listed) {
+        if all.iter().all(|other| other.service != name) {
+            all.push(Dependency { key, service: name.into(), condition: STARTED.into(), is_required: true });
+        }
+    }
+    all
+}
+
+pub fn replicas(service: &Value) -> usize {
+    [&service["scale"], &service["deploy"]["replicas"]]
+        .into_iter()
+        .find_map(|count| text(count)?.parse().ok())
+        .unwrap_or(1)
 }
 
 /// Each static address of a service, with its network.

@@ -10,16 +10,16 @@ use super::Plan;
 use super::compose::{self, HostPathKind};
 use crate::base::json::{as_mapping, entries};
 use crate::base::tree::{Content, Entry};
-use crate::base::variables::Assignment;
-
-pub const ENV_FILE: &str = ".env";
+use crate::base::yaml::Node;
+use crate::compose::{Assignment, ENV_FILE, FILE_VARIABLES, Setup};
 
 /// Who may read a variable.
 #[derive(Clone, Copy, PartialEq)]
 enum Readers {
-    /// Compose, given the bundle, in which the images are already built.
+    /// Compose, given the bundle, which is one file and in which the images are already built.
     Bundle,
-    BundleAndBuilds,
+    /// Compose, given the source.
+    Source,
 }
 
 /// Does nothing if the setup names `.env` itself, and so has shipped all of it.
@@ -39,7 +39,7 @@ impl Plan {
         if is_named {
             return Vec::new();
         }
-        let (used, mut unused) = self.split_assignments(Readers::BundleAndBuilds);
+        let (used, mut unused) = self.split_assignments(Readers::Source);
         let used: BTreeSet<&String> = used.iter().map(|one| &one.name).collect();
         unused.retain(|one| !used.contains(&one.name));
         unused
@@ -47,9 +47,12 @@ impl Plan {
 
     /// The assignments whose values reach `readers`, directly or through later ones, and the rest.
     fn split_assignments(&self, readers: Readers) -> (Vec<&Assignment>, Vec<&Assignment>) {
-        let assignments = self.variables.as_ref().map_or(&[][..], |variables| &variables.assignments);
+        let assignments = self.setup.as_ref().map_or(&[][..], |setup| &setup.assignments);
         let mut wanted = self.variables_read(readers);
-        wanted.extend(assignments.iter().map(|one| one.name.clone()).filter(|name| name.starts_with("COMPOSE_")));
+        let is_setting = |name: &String| {
+            name.starts_with("COMPOSE_") && (readers == Readers::Source || !FILE_VARIABLES.contains(&name.as_str()))
+        };
+        wanted.extend(assignments.iter().map(|one| one.name.clone()).filter(is_setting));
         let (mut used, mut unused) = (Vec::new(), Vec::new());
         // Backwards, since a later assignment hides an earlier one unless it is made from it.
         for assignment in assignments.iter().rev() {
@@ -67,14 +70,17 @@ impl Plan {
 
     fn variables_read(&self, readers: Readers) -> BTreeSet<String> {
         let is_build_read = |name: &str| {
-            readers == Readers::BundleAndBuilds
-                || self.service(name).is_none_or(|service| !self.builds_image(&service.image))
+            readers == Readers::Source || self.service(name).is_none_or(|service| !self.builds_image(&service.image))
         };
-        let uses = self.variables.iter().flat_map(|variables| &variables.uses);
-        let mut names: BTreeSet<String> = uses
-            .filter(|used| used.build_of.as_deref().is_none_or(is_build_read))
-            .map(|used| used.name.clone())
-            .collect();
+        let mut names = BTreeSet::new();
+        let may_be_shipped_as_it_is = |setup: &&Setup| setup.own_text.is_some() && self.images.is_empty();
+        match self.setup.as_ref().filter(|setup| readers == Readers::Source || may_be_shipped_as_it_is(setup)) {
+            Some(setup) => names.clone_from(&setup.variables_read),
+            None => self.source.root.visit_leaves(&mut Vec::new(), &mut |path, leaf: &Node| match path {
+                [top, service, key, ..] if top == "services" && key == "build" && !is_build_read(service) => {}
+                _ => names.extend(references(leaf.as_text().unwrap_or_default())),
+            }),
+        }
         for service in &self.services {
             names.extend(names_without_values(&service.definition["environment"]));
             let arguments = &service.definition["build"]["args"];
@@ -83,7 +89,7 @@ impl Plan {
             }
         }
         for kind in ["configs", "secrets"] {
-            let is_read = |name: &str| readers == Readers::BundleAndBuilds || self.mounts(kind, name);
+            let is_read = |name: &str| readers == Readers::Source || self.uses(kind, name);
             let read = entries(&self.compose[kind]).filter(|(name, _)| is_read(name));
             names.extend(read.filter_map(|(_, config)| compose::text(&config["environment"])));
         }
@@ -104,11 +110,15 @@ fn names_without_values(list: &Value) -> impl Iterator<Item = String> + use<> {
 
 /// A service's env file can refer to a variable of `.env`, or name it alone on a line.
 fn names_read_by_env_file(content: &Content) -> Vec<String> {
-    static REFERENCE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\{?(\w+)|^\s*(?:export )?(\w+)\s*$").expect("the pattern is valid"));
     let bytes = content.head(crate::base::files::MAX_TEXT_BYTES).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes).replace("$$", "");
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let references = lines.flat_map(|line| REFERENCE.captures_iter(line));
-    references.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str().to_owned())).collect()
+    let text = String::from_utf8_lossy(&bytes);
+    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    let alone = |line: &str| (!line.contains('=')).then(|| line.trim_start_matches("export ").to_owned());
+    lines.flat_map(|line| references(line).chain(alone(line))).collect()
+}
+
+fn references(text: &str) -> impl Iterator<Item = String> {
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\$|\$\{?(\w+)").expect("the pattern is valid"));
+    let found = text.contains('$').then(|| REFERENCE.captures_iter(text)).into_iter().flatten();
+    found.filter_map(|found| Some(found.get(1)?.as_str().to_owned()))
 }

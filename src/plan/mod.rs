@@ -2,6 +2,7 @@
 
 mod commands;
 pub mod compose;
+mod containers;
 mod env_file;
 pub mod faults;
 mod options;
@@ -20,12 +21,12 @@ use serde_json::{Map, Value};
 
 use crate::base::json::items;
 use crate::base::tree::Tree;
-use crate::base::variables::Variables;
 use crate::base::yaml::Document;
+use crate::compose::Setup;
 use crate::oci::recipe::ImagePlan;
 pub use commands::{Prefix, TestCommand, TimelinePlan};
 use compose::HostPath;
-pub use env_file::{ENV_FILE, ship_used_variables};
+pub use env_file::ship_used_variables;
 use faults::FaultProfile;
 pub use options::PlanOptions;
 use points::Points;
@@ -54,7 +55,7 @@ pub struct Plan {
     pub name: String,
     pub subnet: Option<Ipv4Net>,
     pub services: Vec<Service>,
-    /// The file that all this came from.
+    /// The file that all this came from, or what several say together.
     #[serde(skip)]
     pub source: Document,
     /// The compose file's top-level keys, other than `services`.
@@ -62,7 +63,7 @@ pub struct Plan {
     pub compose: Value,
     /// For a hand-written compose file, and only then.
     #[serde(skip)]
-    pub variables: Option<Variables>,
+    pub setup: Option<Setup>,
     #[serde(skip)]
     pub conventions: Option<Conventions>,
     #[serde(skip)]
@@ -103,6 +104,12 @@ pub struct Service {
     pub role: Option<String>,
     pub replica_set: Option<String>,
     pub faults: bool,
+    /// How many containers it has.
+    #[serde(skip_serializing_if = "is_one")]
+    pub replicas: usize,
+    /// In a run each replica is a service of its own, and this is the one that they were made from.
+    #[serde(skip)]
+    pub replica_of: Option<String>,
     #[serde(skip)]
     pub init: Option<Init>,
     /// Whether ending with code 0 is no failure, as for a container that only initialises something.
@@ -111,6 +118,10 @@ pub struct Service {
     /// The service in Compose's syntax, with variables resolved, before its image is tagged.
     #[serde(skip)]
     pub definition: Value,
+}
+
+fn is_one(count: &usize) -> bool {
+    *count == 1
 }
 
 /// A service's init script, before rendering.
@@ -163,7 +174,7 @@ impl Accepted {
 impl Service {
     /// Its key in the source's `services:`.
     pub fn group(&self) -> &str {
-        self.init.as_ref().map_or(&self.name, |init| &init.group)
+        self.init.as_ref().map(|init| &init.group).or(self.replica_of.as_ref()).unwrap_or(&self.name)
     }
 
     /// Whether the engine may start it again after it exits.
@@ -179,14 +190,14 @@ impl Service {
 
 impl Plan {
     pub fn new(name: String, services: Vec<Service>, source: Document) -> Self {
-        let (subnet, compose, variables, conventions, lint_ignore, probes, images, files, tests) = Default::default();
+        let (subnet, compose, setup, conventions, lint_ignore, probes, images, files, tests) = Default::default();
         Self {
             name,
             subnet,
             services,
             source,
             compose,
-            variables,
+            setup,
             conventions,
             lint_ignore,
             probes,
@@ -202,28 +213,39 @@ impl Plan {
     }
 
     pub fn is_hand_written(&self) -> bool {
-        self.variables.is_some()
+        self.setup.is_some()
     }
 
     pub fn service(&self, name: &str) -> Option<&Service> {
         self.services.iter().find(|service| service.name == name)
     }
 
+    /// The service of this name, or else the replicas that were made from it.
+    pub fn services_called<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Service> {
+        self.services.iter().filter(move |service| service.name == name || service.replica_of.as_deref() == Some(name))
+    }
+
     pub fn builds_image(&self, reference: &str) -> bool {
         self.images.iter().any(|image| image.reference == reference)
     }
 
-    /// Whether any service mounts this top-level config or secret. `kind` is `configs` or `secrets`.
-    pub fn mounts(&self, kind: &str, name: &str) -> bool {
-        let mut mounted = self.services.iter().flat_map(|service| items(&service.definition[kind]));
-        mounted.any(|entry| entry == name || entry["source"] == name)
+    /// Whether any service uses what the top-level `section`, such as `volumes`, has under this name.
+    pub fn uses(&self, section: &str, name: &str) -> bool {
+        let names_it = |entry: &Value| {
+            entry["source"] == name || entry.as_str().is_some_and(|short| short.split(':').next() == Some(name))
+        };
+        self.services.iter().map(|service| &service.definition).any(|service| {
+            let own = &service[section];
+            let is_default = section == "networks" && own.is_null() && service["network_mode"].is_null();
+            own.get(name).is_some() || items(own).iter().any(names_it) || (is_default && name == "default")
+        })
     }
 
     /// Without the files of secrets that no container gets, such as those that only a build needs.
     pub fn host_paths(&self) -> Vec<HostPath> {
         let services = self.services.iter().map(|service| (service.name.as_str(), &service.definition));
         let mut paths = compose::host_paths(services, &self.compose);
-        paths.retain(|path| path.place[0] != "secrets" || self.mounts("secrets", &path.place[1]));
+        paths.retain(|path| path.place[0] != "secrets" || self.uses("secrets", &path.place[1]));
         paths
     }
 }

@@ -17,7 +17,6 @@ use crate::base::tree::Entry;
 use crate::base::yaml;
 use crate::build::{Build, BundleFolder, Workspace};
 use crate::bundle::LABEL;
-use crate::plan::compose::text;
 use crate::record::logs;
 
 const FOLDER_LABEL: &str = "com.docker.compose.project.working_dir";
@@ -70,7 +69,8 @@ impl InPlace {
             return Err(Error::input(format!("{name} changed since its data was written, so it was not started"))
                 .help("add --fresh to delete the data, or --keep-data to start on it anyway"));
         }
-        let project_name = text(&build.bundle.compose["name"]).unwrap_or(self.default_project.clone());
+        let project_name = build.plan.setup.as_ref().and_then(|setup| setup.name.clone());
+        let project_name = project_name.unwrap_or(self.default_project.clone());
         let file = self.folder.join(build.compose_extension.file_name());
         let compose = Compose::find().await?;
         let mut project = Project::new(&self.engine, &compose, &build.plan, project_name, file);

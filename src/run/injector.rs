@@ -5,16 +5,18 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
+use indexmap::IndexSet;
 use tokio::time::Instant;
 
 use super::availability::Availability;
-use super::links;
+use super::links::{self, Links};
 use super::recorder::Recorder;
+use super::sharing::Sharing;
 use crate::backend::{Action, Cluster, LinkFault, Status};
 use crate::base::error::{Error, Result};
-use crate::plan::Plan;
+use crate::plan::{Plan, Service};
 use crate::record::Event;
-use crate::schedule::{Damage, DiskFault, Effect, Fault};
+use crate::schedule::{Damage, DiskFault, Effect, Fault, NetworkFault};
 
 #[derive(Clone)]
 pub struct Injection {
@@ -40,6 +42,7 @@ pub struct Injector<'a, C> {
     cluster: &'a C,
     plan: &'a Plan,
     recorder: &'a Recorder<'a>,
+    pub sharing: Sharing<'a>,
     /// Only the services that get faults. No other is ever touched.
     conditions: BTreeMap<String, Condition>,
     /// A fault's number is its place here.
@@ -50,15 +53,24 @@ impl<'a, C: Cluster> Injector<'a, C> {
     pub fn new(cluster: &'a C, plan: &'a Plan, recorder: &'a Recorder<'a>) -> Self {
         let nodes = plan.services.iter().filter(|service| service.faults);
         let conditions = nodes.map(|service| (service.name.clone(), Condition::default())).collect();
-        Self { cluster, plan, recorder, conditions, injections: Vec::new() }
+        Self { cluster, plan, recorder, sharing: Sharing::of(plan), conditions, injections: Vec::new() }
     }
 
     pub fn is_calm(&self) -> bool {
         self.injections.iter().all(|injection| injection.end.is_some())
     }
 
-    pub async fn inject(&mut self, fault: &Fault, services: Vec<String>, nodes: &RefCell<Availability>) -> Result<()> {
-        self.check(fault, &services).await?;
+    /// `aimed`, and whoever shares a namespace with them in a way that `fault` cannot leave alone.
+    pub fn reach(&self, fault: &Fault, aimed: &[String], nodes: &RefCell<Availability>) -> Vec<String> {
+        let mut services = self.sharing.hit_with(&fault.effect, aimed);
+        // Healing would run a finished job again.
+        services.retain(|service| !nodes.borrow().finished.contains(service));
+        services
+    }
+
+    pub async fn inject(&mut self, fault: &Fault, aimed: &[String], nodes: &RefCell<Availability>) -> Result<()> {
+        let services = self.reach(fault, aimed, nodes);
+        self.check(fault, aimed, &services, nodes).await?;
         let (number, description) = (self.injections.len(), fault.describe());
         self.recorder.say(format_args!("{description} on {}", services.join(", ")));
         let (id, kind) = (fault.id.clone(), fault.kind());
@@ -87,7 +99,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
             Effect::Throttle { .. } | Effect::Clock { .. } => {
                 after.iter().any(|status| *status != Status::Stopped).then(String::new)
             }
-            Effect::Disk(disk) => self.damage(disk, &services, nodes).await?,
+            Effect::Disk(disk) => self.damage(disk, aimed, nodes).await?,
         };
         if let Some(detail) = detail {
             self.confirm(number, detail);
@@ -99,12 +111,24 @@ impl<'a, C: Cluster> Injector<'a, C> {
         Ok(())
     }
 
-    async fn check(&self, fault: &Fault, services: &[String]) -> Result<()> {
-        if let Some(spared) = services.iter().find(|name| !self.conditions.contains_key(*name)) {
+    async fn check(
+        &self,
+        fault: &Fault,
+        aimed: &[String],
+        services: &[String],
+        nodes: &RefCell<Availability>,
+    ) -> Result<()> {
+        if let Some(spared) = self.sharing.first_spared(aimed) {
             return Err(Error::input(format!("{spared} is fault-free, so no fault may be aimed at it")));
+        } else if let Some(spared) = self.sharing.first_spared(services) {
+            let problem =
+                format!("it would also hit {spared}, which is fault-free and shares a namespace with a target");
+            return Err(
+                Error::input(problem).help(format!("let {spared} get faults, or give it namespaces of its own"))
+            );
         }
         match fault.effect {
-            Effect::Network(effect) if links::affected(effect, services, &self.everyone()).is_empty() => {
+            Effect::Network(effect) if self.links(effect, services, nodes).is_empty() => {
                 Err(Error::unsupported("it would touch no link between services that get faults"))
             }
             Effect::Clock { .. } => self.check_clocks(services).await,
@@ -130,11 +154,30 @@ impl<'a, C: Cluster> Injector<'a, C> {
 
     /// Starts a service, whether a fault keeps it down or it stopped by itself.
     pub async fn start(&mut self, service: &str, nodes: &RefCell<Availability>) -> Result<()> {
-        for injection in self.injections.iter_mut().filter(|injection| injection.fault.effect.keeps_down()) {
-            injection.targets.retain(|target| target != service);
+        if !self.conditions.contains_key(service) {
+            return Err(Error::input(format!("{service} gets no faults, so it is never down")));
         }
-        let spared = || Error::input(format!("{service} gets no faults, so it is never down"));
-        self.conditions.get_mut(service).ok_or_else(spared)?.is_down = true;
+        for owner in self.sharing.owners(service) {
+            if self.cluster.status(owner).await? == Status::Stopped {
+                return Err(Error::input(format!(
+                    "{service} shares a namespace of {owner}, which must be started first"
+                )));
+            }
+        }
+        let mut starting = self.sharing.stopping_with(&[service.to_owned()]);
+        starting.retain(|node| {
+            node == service || (self.conditions.contains_key(node) && !nodes.borrow().finished.contains(node))
+        });
+        for injection in self.injections.iter_mut().filter(|injection| injection.fault.effect.keeps_down()) {
+            injection.targets.retain(|target| !starting.contains(target));
+        }
+        let has_stopped = self.cluster.status(service).await? == Status::Stopped;
+        for node in starting.iter().rev().filter(|_| has_stopped) {
+            // After a crash, the others are still in the namespace that it left.
+            let down = Condition { is_down: true, is_paused: false, ..self.conditions[node] };
+            self.change(node, down, nodes).await?;
+            self.conditions.insert(node.clone(), down);
+        }
         self.recorder.say(format_args!("starting {service}"));
         self.settle(nodes).await
     }
@@ -142,9 +185,17 @@ impl<'a, C: Cluster> Injector<'a, C> {
     async fn settle(&mut self, nodes: &RefCell<Availability>) -> Result<()> {
         let wanted: BTreeMap<String, Condition> =
             self.conditions.keys().map(|node| (node.clone(), self.wanted_condition(node))).collect();
-        try_join_all(wanted.iter().map(|(node, condition)| self.change(node, *condition, nodes))).await?;
+        // Whoever joins a namespace stops before its owner, and starts after it.
+        let mut waves: BTreeMap<isize, Vec<_>> = BTreeMap::new();
+        for (node, condition) in &wanted {
+            let wave = self.sharing.depth(node) as isize * if condition.is_down { -1 } else { 1 };
+            waves.entry(wave).or_default().push(self.change(node, *condition, nodes));
+        }
+        for wave in waves.into_values() {
+            try_join_all(wave).await?;
+        }
         self.conditions = wanted;
-        for number in self.cluster.set_links(&self.wanted_links()).await? {
+        for number in self.cluster.set_links(&self.wanted_links(nodes)).await? {
             self.confirm(number, String::new());
         }
         for (number, injection) in self.injections.iter_mut().enumerate() {
@@ -237,13 +288,13 @@ impl<'a, C: Cluster> Injector<'a, C> {
         Ok(())
     }
 
-    fn wanted_links(&self) -> Vec<LinkFault> {
+    fn wanted_links(&self, nodes: &RefCell<Availability>) -> Vec<LinkFault> {
         let mut wanted = Vec::new();
         for (fault, injection) in
             self.injections.iter().enumerate().filter(|(_, injection)| !injection.targets.is_empty())
         {
             if let Effect::Network(effect) = injection.fault.effect {
-                let links = links::affected(effect, &injection.targets, &self.everyone());
+                let links = self.links(effect, &injection.targets, nodes);
                 wanted.extend(links.into_iter().map(|(receiver, senders)| LinkFault {
                     fault,
                     receiver,
@@ -297,7 +348,15 @@ impl<'a, C: Cluster> Injector<'a, C> {
         try_join_all(services.iter().map(|node| self.cluster.status(node))).await
     }
 
-    fn everyone(&self) -> Vec<String> {
-        self.conditions.keys().cloned().collect()
+    /// Between the owners of addresses, leaving out any address that a fault-free node has too.
+    fn links(&self, effect: NetworkFault, targets: &[String], nodes: &RefCell<Availability>) -> Links {
+        let owners = |nodes: Vec<&String>| {
+            Vec::from_iter(nodes.into_iter().map(|node| self.sharing.network_owner(node)).collect::<IndexSet<_>>())
+        };
+        let is_spared = |service: &&Service| !service.faults && !nodes.borrow().finished.contains(&service.name);
+        let spared = owners(self.plan.services.iter().filter(is_spared).map(|service| &service.name).collect());
+        let mut everyone = owners(self.conditions.keys().collect());
+        everyone.retain(|owner| !spared.contains(owner));
+        links::affected(effect, &owners(targets.iter().collect()), &everyone)
     }
 }

@@ -11,6 +11,7 @@ mod log_scan;
 mod recorder;
 mod script;
 mod sdk;
+mod sharing;
 #[cfg(test)]
 mod tests;
 mod timeline;

@@ -98,9 +98,16 @@ impl Script<'_> {
         if inventory.nodes.is_empty() && !options.kinds.is_empty() {
             return Err(Error::input("every service is fault-free").help("add --faults none to run the tests anyway"));
         }
-        if inventory.nodes.len() == 1 && !are_kinds_chosen {
+        let is_barred = |kind: &mut FaultKind| {
+            let fewest = if kind.family() == Family::Network { 2 } else { 1 };
+            !are_kinds_chosen && inventory.nodes.iter().filter(|node| node.can_take(*kind)).count() < fewest
+        };
+        let barred: Vec<String> = options.kinds.extract_if(.., is_barred).map(|kind| kind.to_string()).collect();
+        if !barred.is_empty() && inventory.nodes.len() == 1 && inventory.nodes[0].can_stop {
             progress.note("Only one service gets faults, so there is no link for a network fault");
-            options.kinds.retain(|kind| kind.family() != Family::Network);
+        } else if !barred.is_empty() {
+            progress
+                .warn(&format!("services share namespaces in a way that leaves no target for {}", barred.join(", ")));
         }
         let has_no_zone =
             |kind: &&FaultKind| kind.takes_range() && !options.zones.is_empty() && options.zones_for(**kind).is_empty();

@@ -49,6 +49,24 @@ impl GeneratorOptions {
 pub struct Node {
     pub name: String,
     pub group: String,
+    /// False if it has another's address, or shares its own with a fault-free service.
+    pub has_own_address: bool,
+    /// False if a fault-free service would have to stop with it.
+    pub can_stop: bool,
+}
+
+impl Node {
+    pub fn new(name: &str, group: &str) -> Self {
+        Self { name: name.into(), group: group.into(), has_own_address: true, can_stop: true }
+    }
+
+    pub fn can_take(&self, kind: FaultKind) -> bool {
+        match (kind.family(), kind) {
+            (Family::Network, _) => self.has_own_address,
+            (Family::Disk, _) | (_, FaultKind::Kill | FaultKind::Stop | FaultKind::Restart) => self.can_stop,
+            _ => true,
+        }
+    }
 }
 
 impl Schedule {
@@ -148,13 +166,14 @@ impl FaultGenerator<'_> {
             self.begin_round();
         }
         let (kind, at_leader) = self.round.pop().unwrap_or_default();
-        let group = &self.nodes[self.random.usize(..self.nodes.len())].group;
-        let mut members: Vec<Target> = self
-            .nodes
-            .iter()
-            .filter(|node| node.group == *group)
-            .map(|node| Target::Named(node.name.clone()))
-            .collect();
+        let mut nodes: Vec<&Node> = self.nodes.iter().filter(|node| node.can_take(kind)).collect();
+        if nodes.is_empty() {
+            // It was asked for by name, and the injector will say why it cannot be done.
+            nodes.extend(self.nodes);
+        }
+        let group = &nodes[self.random.usize(..nodes.len())].group;
+        let mut members: Vec<Target> =
+            nodes.iter().filter(|node| node.group == *group).map(|node| Target::Named(node.name.clone())).collect();
         // Damage may never heal, so it always goes to the same minority.
         if kind.family() != Family::Disk {
             self.random.shuffle(&mut members);
@@ -277,7 +296,7 @@ mod tests {
 
     #[test]
     fn random_disk_faults_leave_a_majority_undamaged() {
-        let nodes = ["a", "b", "c", "d", "e"].map(|name| Node { name: name.into(), group: "g".into() });
+        let nodes = ["a", "b", "c", "d", "e"].map(|name| Node::new(name, "g"));
         let (duration, kinds) = (Duration::from_secs(600), vec![FaultKind::Wipe, FaultKind::BitFlip]);
         let options = GeneratorOptions { seed: 1, duration, kinds, ..GeneratorOptions::default() };
         let schedule = Schedule::generate("t", &options, &[], &nodes, None);

@@ -13,7 +13,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files;
 use crate::base::json::{entries, items};
 use crate::base::template::Renderer;
-use crate::base::yaml::Document;
+use crate::base::yaml::{Document, Node};
 use crate::plan::{MODEL_FILE, Plan};
 
 pub struct Trace {
@@ -125,9 +125,10 @@ fn peer_ids(step: &Value) -> &[Value] {
 }
 
 fn read_rendered(file: &str, text: String, name: String) -> Result<Vec<Step>> {
-    let mut document = Document::parse(format!("{file}, as rendered for {name}"), text)?;
+    let document = Document::parse(format!("{file}, as rendered for {name}"), text)?;
     let Rendered { steps, expect } = document.typed()?;
-    document.value = json!({"version": VERSION, "steps": items(&steps)});
+    let root = Node::of_value(&json!({"version": VERSION, "steps": items(&steps)}), &document.root.origin);
+    let mut document = Document::of_node(document.file, document.text, root);
     let mut steps = Schedule::parse(&mut document)?.steps;
     for step in &mut steps {
         if let Step::Run(run) = step {

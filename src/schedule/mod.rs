@@ -195,14 +195,14 @@ impl Schedule {
 
     fn parse(document: &mut Document) -> Result<Self> {
         files::check_version(&document.file, document.value["version"].as_u64(), VERSION)?;
-        for index in 0..items(&document.value["steps"]).len() {
-            let Some(step) = document.value["steps"].get_mut(index) else { break };
+        let steps = document.root.get_mut("steps").into_iter().flat_map(yaml::Node::items_mut);
+        for wait in steps.filter_map(|step| step.get_mut("wait")).filter(|wait| !wait.is_map()) {
+            wait.shape = yaml::Shape::map([("time", wait.clone())]);
+        }
+        for (index, step) in items(&document.value["steps"]).iter().enumerate() {
             if step.as_object().is_none_or(|keys| keys.len() != 1) {
                 let error = document.error(&["steps", &index.to_string()], "a step is one key and its value");
                 return Err(error.help("indent a step's settings below it"));
-            }
-            if let Some(wait) = step.get_mut("wait").filter(|wait| !wait.is_object()) {
-                *wait = json!({"time": wait.take()});
             }
             // Serde would name only the step, and not the key.
             let written = step.get("inject").and_then(|fault| WrittenFault::deserialize(fault).ok());

@@ -102,7 +102,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn finds_exactly_the_faults_that_are_needed(seed: u32, needed in prop::collection::btree_set(1usize..10, 0..4)) {
-            let nodes = ["a", "b", "c"].map(|name| Node { name: name.into(), group: "g".into() });
+            let nodes = ["a", "b", "c"].map(|name| Node::new(name, "g"));
             let options = GeneratorOptions { seed: seed.into(), duration: Duration::from_secs(300), kinds: FaultKind::DEFAULT.into(),  parallel: 1, ..GeneratorOptions::default() };
             let ids = |schedule: &Schedule| schedule.faults().filter_map(|fault| fault.id.clone()).collect::<Vec<_>>();
             let needed: Vec<String> = needed.iter().map(|number| format!("f{number}")).collect();

@@ -100,11 +100,6 @@ fn a_rebuild_changes_only_what_topo_wrote() {
         .says("theirs/data/database1");
 
     folder.ok(BUILD);
-    folder
-        .write("other/t.yml", "mongodb:")
-        .run("topo push other/t.yml --dry-run --registry 127.0.0.1:9")
-        .exits(2)
-        .says("would replace t");
     folder.write("build/t/scripts/notes.txt", "mine").write("build/t/logs/database3/old.log", "mine");
     folder.write("t.yml", "mongodb: {members: 1}").write("topo.yml", "compose_extension: yaml").ok(BUILD);
     assert!(

@@ -1,12 +1,11 @@
 //! Hand-written compose files: reading them as Compose does, and what is shipped.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::support::registry::Registry;
-use crate::support::{Folder, column, corpus, one_cluster_at_a_time, project_path, reference};
-
-const CLEAN_COMPOSE: &str =
-    r#"env -i PATH="$PATH" HOME="$HOME" ${DOCKER_CONFIG:+DOCKER_CONFIG="$DOCKER_CONFIG"} docker compose"#;
+use crate::support::{CLEAN_COMPOSE, Folder, column, corpus, one_cluster_at_a_time, project_path, reference};
 
 /// Each service's name, image and address, by name.
 fn by_topo(plan: &Value) -> Vec<Value> {
@@ -20,7 +19,8 @@ fn by_compose(config: &Value) -> Vec<Value> {
     let describe = |(name, service): (&String, &Value)| {
         let address =
             service["networks"].as_object().into_iter().flatten().find_map(|(_, network)| network.get("ipv4_address"));
-        json!({"name": name, "image": service["image"], "address": address})
+        let built = json!(format!("{}-{name}", config["name"].as_str().unwrap()));
+        json!({"name": name, "image": service.get("image").unwrap_or(&built), "address": address})
     };
     by_topo(&json!({"services": config["services"].as_object().unwrap().iter().map(describe).collect::<Vec<_>>()}))
 }
@@ -29,14 +29,9 @@ fn by_compose(config: &Value) -> Vec<Value> {
 fn the_corpus_is_planned_as_compose_plans_it() {
     let Some(corpus) = corpus() else { return };
     let folder = Folder::new();
-    let projects: Vec<_> = corpus
-        .join("compose")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_dir())
-        .collect();
-    assert!(projects.len() >= 12);
+    let listed = ["compose", "more/compose"].into_iter().flat_map(|part| corpus.join(part).read_dir().unwrap());
+    let projects: Vec<_> = listed.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    assert!(projects.len() >= 27);
     for project in projects {
         let project = project.display();
         let plan = folder.json(&format!("topo plan '{project}'"));
@@ -48,10 +43,14 @@ fn the_corpus_is_planned_as_compose_plans_it() {
             ))
         };
         let mut ran = config("");
+        let unset = ran.stderr.split("The \\\"").skip(1).map(|rest| rest.split('\\').next().unwrap().to_owned());
+        let unset: BTreeSet<String> = unset.collect();
+        let said = column(&findings, "message");
+        let said = said.iter().filter_map(|message| message.strip_prefix("nothing sets ${")?.strip_suffix('}'));
+        assert_eq!(said.map(String::from).collect::<BTreeSet<_>>(), unset, "{project}");
         if ran.code != Some(0) {
-            let variable = ran.stderr.split("The \\\"").nth(1).unwrap().split('\\').next().unwrap().to_owned();
-            assert!(column(&findings, "message").contains(&format!("nothing sets ${{{variable}}}")), "{project}");
-            ran = config(&format!("{variable}=false"));
+            let set = |name: &String| format!("{name}={} ", if name.contains("NETWORK") { "false" } else { "1" });
+            ran = config(&unset.iter().map(set).collect::<String>());
         }
         assert_eq!(by_topo(&plan), by_compose(&ran.exits(0).json()), "{project}");
         // The corpus has the compose files without what lay beside them.

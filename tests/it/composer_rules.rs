@@ -111,7 +111,7 @@ proptest! {
     fn no_rule_is_broken_and_every_command_runs(shape in prop::collection::vec((0u8..2, 0usize..7), 1..12), seed: u32, parallel in 1usize..6) {
         let mut commands: Vec<_> = shape.iter().enumerate().map(|(number, (template, prefix))| command(*template, Prefix::ALL[*prefix].0, number)).collect();
         commands.sort();
-        let nodes = ["a", "b", "c"].map(|name| Node { name: name.into(), group: "g".into() });
+        let nodes = ["a", "b", "c"].map(|name| Node::new(name, "g"));
         let options = GeneratorOptions { seed: seed.into(), duration: Duration::from_secs(200), kinds: FaultKind::DEFAULT.into(),  parallel, ..GeneratorOptions::default() };
         let schedule = Schedule::generate("t", &options, &timelines(&commands), &nodes, None);
         prop_assert_eq!(&schedule, &Schedule::generate("t", &options, &timelines(&commands), &nodes, None));

@@ -72,11 +72,30 @@ fn cases() -> Vec<(&'static str, Setup, Setup)> {
         ("unused-env", files(&[(".env", "A=1")]), (db(json!({"env_file": ".env"})), &[(".env", "A=1")])),
         ("shipped-secret", (db(json!({"env_file": "a.env"})), &[("a.env", "ANTITHESIS_API_KEY=planted")]), files(&[("a.env", "ANTITHESIS_API_KEY=planted")])),
         ("missing-mount", plain(db(json!({"volumes": ["./a:/a"]}))), (db(json!({"volumes": ["./a:/a"], "env_file": [{"path": "b", "required": false}]})), &[("a/.gitkeep", "")])),
-        ("outside-mount", plain(db(json!({"volumes": ["../a:/a", "/srv/b:/b", "~/c:/c"]}))), plain(db(json!({"volumes": ["named:/a", "/b"]})))),
+        ("outside-mount", plain(db(json!({"volumes": ["../a:/a", "/srv/b:/b", "~/c:/c"]}))), plain(db(json!({"volumes": ["/b"]})))),
         ("host-mount", plain(db(json!({"volumes": ["/tmp/a:/a"]}))), plain(db(json!({"tmpfs": ["/tmp"]})))),
         ("whole-folder-mount", plain(db(json!({"volumes": [".:/a"]}))), plain(db(json!({"volumes": ["./tests:/a"]})))),
         ("leftover-state", (db(json!({"volumes": ["./data/db:/a"]})), &[("data/db/x", "")]), (db(json!({"volumes": ["./data/db:/a:ro"]})), &[("data/db/x", "")])),
-        ("other-compose-file", plain(json!({"include": ["more.yml"]})), plain(json!({"services": {"b": {"extends": "db", "networks": {"net": {"ipv4_address": "10.20.20.3"}}}}}))),
+        ("hidden-env", (db(json!({"user": "${USER}"})), &[(".env", "USER=a")]), plain(db(json!({"user": "${USER}"})))),
+        ("unresolved-variable", plain(json!({"x-a": "${A:?}"})), plain(json!({"x-a": "${A}"}))),
+        ("unresolved-variable", plain(json!({"services": {"b": {"image": "b", "tty": "$A", "profiles": ["off"]}}})),
+            plain(json!({"services": {"b": {"image": "b:$A", "profiles": ["off"]}}}))),
+        ("missing-mount", plain(db(json!({"volumes": ["./volumes/a.toml:/a"]}))), plain(db(json!({"volumes": ["./volumes/a:/a"]})))),
+        ("missing-mount", plain(db(json!({"volumes": ["./data/a:/a"], "command": "sh /a/run.sh"}))), plain(json!({"configs": {"c": {"file": "c"}}}))),
+        ("missing-mount", plain(db(json!({"security_opt": ["seccomp:./p.json"]}))), plain(db(json!({"security_opt": ["seccomp=unconfined"]})))),
+        ("port-clash", plain(json!({"services": {"db": {"ports": ["80:1"]}, "client": {"ports": ["127.0.0.1:80:2"]}}})),
+            plain(json!({"services": {"db": {"ports": ["80:1", 2]}, "client": {"ports": ["80:2/udp", 2]}}}))),
+        ("address-clash", plain(db(json!({"scale": 2}))), plain(db(json!({"scale": 2, "networks": ["net"]})))),
+        ("unknown-dependency", plain(db(json!({"pid": "container:nobody"}))), plain(json!({"name": "p", "services": {"db": {"pid": "container:p-client-1"}}}))),
+        ("unknown-dependency", plain(db(json!({"links": ["nobody"]}))), plain(db(json!({"links": ["client:alias"]})))),
+        ("not-executable", (db(json!({"entrypoint": "/s/run", "volumes": ["./s:/s"]})), &[("s/run", "no run bit:#!/bin/sh")]),
+            (db(json!({"entrypoint": "sh /s/run", "volumes": ["./s:/s"]})), &[("s/run", "no run bit:#!/bin/sh")])),
+        ("crlf-script", files(&[("tests/t/first_a", "#!/bin/sh\n. \"$(dirname $0)/helper_vars\""), ("tests/t/helper_vars", "A=1\r\n")]),
+            files(&[("tests/t/first_a", "#!/bin/sh\npython3 helper_a.py helper_b"), ("tests/t/helper_a.py", "#!/bin/python3\r\n"), ("tests/t/helper_b", "a\r\n")])),
+        ("crlf-script", (db(json!({"command": "bash /start", "volumes": ["./a.sh:/start", "./lib:/lib2"]})), &[("a.sh", "source /lib2/b.sh"), ("lib/b.sh", "f\r\n")]),
+            (db(json!({"command": "bash /start", "volumes": ["./a.sh:/start", "./lib:/lib2"]})), &[("a.sh", "true"), ("lib/b.sh", "f\r\n")])),
+        ("crlf-script", (db(json!({"build": "d"})), &[("d/Dockerfile", "FROM scratch\nCOPY a /go\nENTRYPOINT [\"/go\"]"), ("d/a", "#!/bin/python3\r\n")]),
+            (db(json!({"build": "d"})), &[("d/Dockerfile", "FROM scratch\nCOPY a /go\nRUN dos2unix /go\nENTRYPOINT [\"/go\"]"), ("d/a", "#!/bin/python3\r\n")])),
         ("address-clash", plain(json!({"services": {"b": {"extends": "db"}}})), at("10.20.20.3")),
         ("bad-address", at("10.20.21.2"), at("10.20.20.254")),
         ("bad-address", at("10.20.20.1"), at("10.20.20.3")),
@@ -126,7 +145,8 @@ fn each_rule_trips_alone_and_its_near_miss_is_clean() {
 fn every_rule_is_tested_and_documented() {
     let (cases, page) = (cases(), std::fs::read_to_string(project_path("docs/lint.md")).unwrap());
     for rule in topo::lint::rules::ALL {
-        assert!(cases.iter().any(|(id, ..)| *id == rule.id), "{}", rule.id);
+        // Only a topology can break it.
+        assert!(cases.iter().any(|(id, ..)| *id == rule.id) || rule.id == "other-compose-file", "{}", rule.id);
         assert!(
             page.contains(&format!("| `{}` | {} |", rule.id, json!(rule.severity).as_str().unwrap())),
             "{}",
@@ -182,4 +202,33 @@ fn a_topology_is_linted_in_its_own_terms() {
         .exits(1)
         .says("test_composer/mine/parallel_drivr_a.sh")
         .says("did you mean parallel_driver_?");
+}
+
+#[test]
+fn only_what_antithesis_would_fail_on_is_an_error() {
+    let folder = Folder::new();
+    let verdict = |keys: &str| {
+        folder.write("compose.yml", format!("services: {{a: {{image: 'a:1', init: true, {keys}}}}}"));
+        let findings = folder.run("topo lint . --json").json()["findings"].clone();
+        [column(&findings, "severity"), column(&findings, "rule")].concat().join(" ")
+    };
+    let commit = "git add -A; git -c user.name=A -c user.email=a@example.com commit -qm a";
+    assert_eq!(verdict("volumes: ['./state:/s']"), "warning missing-mount");
+    assert_eq!(verdict("volumes: ['./state:/s:ro']"), "error missing-mount");
+    assert_eq!(verdict("volumes: [{type: bind, source: ./state, target: /s}]"), "error missing-mount");
+    assert_eq!(verdict("logging: {driver: json-file}"), "warning custom-logging");
+    assert_eq!(verdict("build: absent"), "warning missing-build");
+    folder.run("topo build . --no-load").exits(1).says("missing-build");
+    folder.ok("topo build . --config-only --no-load; rm -r build .topo");
+
+    let state = "volumes: ['./volumes/a:/s']";
+    folder.write("volumes/a/node.cfg", "").write("volumes/a/genesis", "");
+    assert_eq!(verdict(state), "error leftover-state");
+    folder.write(".gitignore", "*.json").ok(&format!("git init -q; {commit}"));
+    assert_eq!([verdict(state), verdict("volumes: ['.:/all']")], ["", "warning whole-folder-mount"]);
+    folder.write("volumes/a/peers.json", "");
+    assert_eq!([verdict(state), verdict("volumes: ['.:/all']")], ["error leftover-state", "error whole-folder-mount"]);
+
+    folder.write("t.yml", "services: {a: {image: 'a:1', command: [a], compose: {extends: {file: b.yml, service: b}}}}");
+    folder.run("topo lint t.yml").exits(1).says("other-compose-file");
 }

@@ -37,7 +37,7 @@ fn absolute_mounts_are_compared_by_whole_components() {
         folder.run("topo lint .").exits(code).says(["host-mount", "outside-mount"][code as usize]);
         folder.write(
             "compose.yml",
-            format!("services: {{a: {{image: 'x:1'}}}}\nvolumes: {{v: {{driver_opts: {{o: bind, device: {path}}}}}}}"),
+            format!("services: {{a: {{image: 'x:1', volumes: ['v:/vol']}}}}\nvolumes: {{v: {{driver_opts: {{o: bind, device: {path}}}}}}}"),
         );
         folder.run("topo lint .").exits(code);
     }

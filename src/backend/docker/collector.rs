@@ -97,7 +97,7 @@ impl Sandbox<'_> {
                 id = lines.find_map(|line| line.strip_prefix(&format!("{user}:"))?.split(':').nth(1)?.parse().ok());
                 Ok(())
             };
-            self.engine().visit(&node.containers[0].id, "/etc/passwd", look_up).await?;
+            self.engine().visit(&node.container.id, "/etc/passwd", look_up).await?;
         }
         Ok(id.unwrap_or(0))
     }

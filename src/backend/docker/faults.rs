@@ -54,11 +54,7 @@ impl Sandbox<'_> {
         // Addresses are read anew each time, since a restart may change one that is not pinned.
         let mut addresses = HashMap::new();
         for node in links.iter().flat_map(|link| link.senders.iter().chain([&link.receiver])).collect::<BTreeSet<_>>() {
-            let found = match self.container(node) {
-                Ok(container) => self.engine().addresses(container).await?,
-                Err(_) => Vec::new(),
-            };
-            addresses.insert(node, found);
+            addresses.insert(node, self.engine().addresses(self.container(node)?).await?);
         }
         let mut wanted = BTreeMap::new();
         for LinkFault { fault, receiver, senders, effect } in links {

@@ -44,8 +44,7 @@ pub struct Sandbox<'a> {
 }
 
 pub(super) struct Node {
-    /// One for each replica. All are watched, and the first gets the commands and the faults.
-    pub containers: Vec<Container>,
+    pub container: Container,
     pub user: String,
     /// Its own `LD_PRELOAD`.
     preloaded: Option<String>,
@@ -75,17 +74,14 @@ impl<'a> Sandbox<'a> {
         self.project.engine
     }
 
-    /// None for a service that is scaled to nothing.
-    fn containers(&self, node: &str) -> &[Container] {
-        self.nodes.get().and_then(|nodes| nodes.get(node)).map_or(&[], |node| &node.containers)
-    }
-
     pub(super) fn all_containers(&self) -> impl Iterator<Item = &Container> {
-        self.nodes.get().into_iter().flat_map(BTreeMap::values).flat_map(|node| &node.containers)
+        self.nodes.get().into_iter().flat_map(BTreeMap::values).map(|node| &node.container)
     }
 
+    /// There is none until the sandbox has been created.
     pub(super) fn container(&self, node: &str) -> Result<&Container> {
-        self.containers(node).first().ok_or_else(|| Error::input(format!("{node} has no container")))
+        let found = self.nodes.get().and_then(|nodes| nodes.get(node));
+        Ok(&found.ok_or_else(|| Error::input(format!("{node} has no container")))?.container)
     }
 
     pub(super) fn collector(&self) -> Result<&Container> {
@@ -97,9 +93,7 @@ impl<'a> Sandbox<'a> {
         for container in self.project.containers().await? {
             let (user, variables) = self.engine().user_and_variables(&container).await?;
             let preloaded = variables.iter().find_map(|pair| pair.strip_prefix("LD_PRELOAD=")).map(str::to_owned);
-            let node =
-                nodes.entry(container.service.clone()).or_insert(Node { containers: Vec::new(), user, preloaded });
-            node.containers.push(container);
+            nodes.insert(container.service.clone(), Node { container, user, preloaded });
         }
         Ok(nodes)
     }
@@ -167,20 +161,11 @@ impl Cluster for Sandbox<'_> {
     }
 
     async fn status(&self, node: &str) -> Result<Status> {
-        match self.containers(node).first() {
-            Some(container) => self.engine().status(container).await,
-            None => Ok(Status::Stopped),
-        }
+        self.engine().status(self.container(node)?).await
     }
 
     async fn health(&self, node: &str) -> Result<Health> {
-        for container in self.containers(node) {
-            match self.project.health(container).await? {
-                Health::Ready => {}
-                other => return Ok(other),
-            }
-        }
-        Ok(Health::Ready)
+        self.project.health(self.container(node)?).await
     }
 
     async fn exec(&self, node: &str, program: &Program, read: impl FnMut(Stream, &[u8])) -> Result<Option<i64>> {
@@ -211,7 +196,7 @@ impl Cluster for Sandbox<'_> {
     }
 
     async fn visit_files(&self, node: &str, path: &str, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {
-        let Some(container) = self.containers(node).first() else { return Ok(()) };
+        let Ok(container) = self.container(node) else { return Ok(()) };
         self.engine().visit(&container.id, path, visit).await
     }
 
@@ -228,11 +213,10 @@ impl Cluster for Sandbox<'_> {
     }
 
     async fn read_output(&self, node: &str, mut read: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
-        for container in self.containers(node) {
-            let mut pieces = std::pin::pin!(self.engine().stamped_output(container, None));
-            while let Some(piece) = pieces.try_next().await? {
-                read(&piece).or_environment(format_args!("cannot keep the output of {node}"))?;
-            }
+        let Ok(container) = self.container(node) else { return Ok(()) };
+        let mut pieces = std::pin::pin!(self.engine().stamped_output(container, None));
+        while let Some(piece) = pieces.try_next().await? {
+            read(&piece).or_environment(format_args!("cannot keep the output of {node}"))?;
         }
         Ok(())
     }

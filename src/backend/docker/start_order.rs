@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::base::json::{as_mapping, items};
 use crate::plan::Plan;
-use crate::plan::compose::text;
+use crate::plan::compose::{Dependency, dependencies};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Condition {
@@ -72,20 +71,17 @@ impl StartOrder {
 }
 
 fn needs(service: &Value) -> Vec<(String, Condition)> {
-    let condition = |how: &Value| match how["condition"].as_str() {
-        Some("service_healthy") if how["required"] == false => Condition::Checked,
-        Some("service_healthy") => Condition::Healthy,
-        Some("service_completed_successfully") if how["required"] == false => Condition::Ended,
-        Some("service_completed_successfully") => Condition::Completed,
-        _ => Condition::Started,
+    let need = |Dependency { service, condition, is_required, .. }| {
+        let condition = match (condition.as_str(), is_required) {
+            ("service_healthy", true) => Condition::Healthy,
+            ("service_healthy", false) => Condition::Checked,
+            ("service_completed_successfully", true) => Condition::Completed,
+            ("service_completed_successfully", false) => Condition::Ended,
+            _ => Condition::Started,
+        };
+        (service, condition)
     };
-    let written = as_mapping(&service["depends_on"]).into_iter().map(|(name, how)| (name, condition(&how)));
-    let shared =
-        ["network_mode", "pid", "ipc"].into_iter().filter_map(|key| service[key].as_str()?.strip_prefix("service:"));
-    let linked = ["links", "volumes_from"].into_iter().flat_map(|key| items(&service[key])).filter_map(text);
-    let linked =
-        linked.map(|link| link.trim_start_matches("service:").split(':').next().unwrap_or_default().to_owned());
-    written.chain(shared.map(str::to_owned).chain(linked).map(|name| (name, Condition::Started))).collect()
+    dependencies(service).into_iter().map(need).collect()
 }
 
 #[cfg(test)]

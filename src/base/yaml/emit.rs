@@ -6,47 +6,53 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::node::{Node, Origin, Shape};
+
 pub fn emit(value: &Value) -> String {
+    emit_node(&Node::of_value(value, &Origin::default()))
+}
+
+/// A bare value keeps its spelling, and so its meaning to every reader.
+pub fn emit_node(node: &Node) -> String {
     let mut text = String::new();
-    write_value(&mut text, value, 0);
+    write_node(&mut text, node, 0);
     text
 }
 
-/// Writes `value` from the current column, and its further lines at `indent`.
-fn write_value(out: &mut String, value: &Value, indent: usize) {
+/// Writes `node` from the current column, and its further lines at `indent`.
+fn write_node(out: &mut String, node: &Node, indent: usize) {
     let start_line = |out: &mut String, index: usize| {
         out.extend(std::iter::repeat_n(' ', if index == 0 { 0 } else { indent }));
     };
-    match value {
-        Value::Object(entries) if !entries.is_empty() => {
-            for (index, (key, value)) in entries.iter().enumerate() {
-                start_line(out, index);
-                write_text(out, key);
-                if is_block(value) {
-                    let _ = write!(out, ":\n{:1$}", "", indent + 2);
-                } else {
-                    out.push_str(": ");
-                }
-                write_value(out, value, indent + 2);
-            }
+    for (index, (key, value)) in node.entries().enumerate() {
+        start_line(out, index);
+        write_text(out, key);
+        if is_block(value) {
+            let _ = write!(out, ":\n{:1$}", "", indent + 2);
+        } else {
+            out.push_str(": ");
         }
-        Value::Array(items) if !items.is_empty() => {
-            for (index, item) in items.iter().enumerate() {
-                start_line(out, index);
-                out.push_str("- ");
-                write_value(out, item, indent + 2);
-            }
-        }
-        Value::String(text) => {
-            write_text(out, text);
-            out.push('\n');
-        }
-        other => drop(writeln!(out, "{other}")),
+        write_node(out, value, indent + 2);
     }
+    for (index, item) in node.items().iter().enumerate() {
+        start_line(out, index);
+        out.push_str("- ");
+        write_node(out, item, indent + 2);
+    }
+    match &node.shape {
+        _ if is_block(node) => return,
+        _ if node.is_null() => out.push_str("null"),
+        Shape::Map(_) => out.push_str("{}"),
+        Shape::List(_) => out.push_str("[]"),
+        Shape::Bare(text) => out.push_str(text),
+        Shape::Text(text) => write_text(out, text),
+        Shape::Expanded(expanded) => write_text(out, &expanded.template),
+    }
+    out.push('\n');
 }
 
-fn is_block(value: &Value) -> bool {
-    value.as_object().is_some_and(|map| !map.is_empty()) || value.as_array().is_some_and(|list| !list.is_empty())
+fn is_block(node: &Node) -> bool {
+    node.entries().next().is_some() || !node.items().is_empty()
 }
 
 fn write_text(out: &mut String, text: &str) {

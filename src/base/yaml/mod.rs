@@ -1,22 +1,26 @@
 //! YAML in and out: bounded, with anchors and merge keys resolved, and errors that name the line.
 
+mod dialect;
 mod emit;
-mod outline;
+mod node;
+mod parse;
 mod scalar;
+mod typed;
 
 use std::fmt::Display;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
-use serde_yaml::Value as Yaml;
+use serde_json::Value;
 
-pub use emit::emit;
-use outline::{Dialect, Outline};
+pub use dialect::Dialect;
+pub use emit::{emit, emit_node};
+pub use node::{Expanded, Node, Origin, Shape};
+pub use parse::parse;
 pub use scalar::{Scalar, scalar_text};
 
-use super::error::{Context, Error, Result};
+use super::error::{Error, Result};
 use super::files;
 
 /// A parsed file that still knows where each value stood.
@@ -25,7 +29,8 @@ pub struct Document {
     pub file: String,
     pub text: String,
     pub value: Value,
-    outline: Outline,
+    pub root: Node,
+    dialect: Dialect,
 }
 
 impl Document {
@@ -43,23 +48,19 @@ impl Document {
     }
 
     fn parse_as(dialect: Dialect, file: String, text: String) -> Result<Self> {
-        // The outline enforces the limits, so it comes before anything is expanded.
-        let outline = Outline::scan(&text, dialect).map_err(|(line, error)| {
-            let error = error.within(format_args!("{file}:{line}"));
-            // It cannot be seen, and the parser stumbles only on a later line.
-            match text.lines().take(line).position(|text| text.contains('\u{a0}')) {
-                Some(index) => {
-                    error.help(format!("line {} has a no-break space, which is not a space to YAML", index + 1))
-                }
-                None => error,
-            }
-        })?;
-        let yaml = match serde_yaml::Deserializer::from_str(&outline.respell(&text)).next() {
-            Some(first) => Yaml::deserialize(first).or_input(&file)?,
-            None => Yaml::Null,
-        };
-        let value = to_json(yaml).map_err(|error| error.within(&file))?;
-        Ok(Self { file, text, value, outline })
+        let mut documents = parse(&file, &text, dialect)?.into_iter();
+        let origin = Origin { file: file.as_str().into(), line: 1 };
+        let root = Node { origin, ..documents.next().unwrap_or_default() };
+        if let Some(second) = documents.next() {
+            let error = Error::input("a second YAML document starts here; only one is read");
+            return Err(second.origin.locate(&[] as &[&str], error));
+        }
+        Ok(Self { value: root.value(dialect), file, text, root, dialect })
+    }
+
+    /// For values that were put together from several places.
+    pub fn of_node(file: String, text: String, root: Node) -> Self {
+        Self { value: root.value(Dialect::Usual), file, text, root, dialect: Dialect::Usual }
     }
 
     /// Reads the whole document as `T`. An empty one is an empty mapping.
@@ -68,23 +69,14 @@ impl Document {
     }
 
     pub fn typed_at<T: DeserializeOwned>(&self, keys: &[&str]) -> Result<T> {
-        let empty = Value::Object(Map::new());
-        let mut value = keys.iter().fold(&self.value, |value, key| &value[key]).clone();
+        let found = keys.iter().try_fold(&self.root, |node, key| node.get(key)).filter(|node| !node.is_null());
+        let mut node = found.cloned().unwrap_or_else(|| self.root.with(Shape::Map(Default::default())));
         // As in a compose file, `x-` keys are places to keep anchors.
-        value.as_object_mut().into_iter().for_each(|entries| entries.retain(|key, _| !key.starts_with("x-")));
-        serde_path_to_error::deserialize(if value.is_null() { empty } else { value }).map_err(|error| {
-            let inner = error.path().iter().map(|segment| match segment {
-                serde_path_to_error::Segment::Seq { index } => index.to_string(),
-                other => other.to_string(),
-            });
+        node.as_map_mut().into_iter().for_each(|entries| entries.retain(|key, _| !key.starts_with("x-")));
+        typed::read(&node, self.dialect).map_err(|(inner, error)| {
             let path: Vec<String> = keys.iter().map(ToString::to_string).chain(inner).collect();
-            self.locate(&path, explain(&error.inner().to_string()))
+            self.locate(&path, error)
         })
-    }
-
-    /// The line of the deepest part of `path` that the file spells out.
-    pub fn line(&self, path: &[impl AsRef<str>]) -> usize {
-        self.outline.line(path)
     }
 
     pub fn error(&self, path: &[impl AsRef<str>], message: impl Display) -> Error {
@@ -93,8 +85,7 @@ impl Document {
 
     /// Puts the file, line and key path before an error's message.
     pub fn locate(&self, path: &[impl AsRef<str>], error: Error) -> Error {
-        let error = if path.is_empty() { error } else { error.within(dotted(path)) };
-        error.within(format_args!("{}:{}", self.file, self.line(path)))
+        self.root.origin_of(path).locate(path, error)
     }
 }
 
@@ -105,70 +96,6 @@ pub fn dotted(path: &[impl AsRef<str>]) -> String {
 /// For `#[serde(deserialize_with)]`: a key with nothing after it means the default.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
-}
-
-/// Rewords serde's complaints for someone who is looking at YAML, not at Rust.
-fn explain(complaint: &str) -> Error {
-    for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        if let Some((given, expected)) = complaint.strip_prefix(prefix).and_then(|rest| rest.rsplit_once("`, expected"))
-        {
-            let known = expected.split('`').skip(1).step_by(2);
-            return Error::input(format!("unknown {noun} `{given}`")).suggest(given, known);
-        }
-    }
-    let Some((found, expected)) = complaint.rsplit_once(", expected ") else {
-        return Error::input(complaint.replace("missing field", "missing key"));
-    };
-    let expected = match expected {
-        "u16" => "a whole number from 0 to 65535",
-        "u32" | "u64" | "usize" => "a whole number",
-        "f64" => "a number",
-        "a boolean" => "true or false",
-        "a sequence" => "a list",
-        "a map" => "a mapping",
-        _ if expected.starts_with("struct ") => "a mapping",
-        _ => expected,
-    };
-    let found = match found.split_once(": ").map_or(found, |(_, found)| found) {
-        "sequence" => "a list",
-        "map" => "a mapping",
-        "null" => "nothing",
-        other => other,
-    };
-    Error::input(format!("expected {expected}, found {found}"))
-}
-
-fn to_json(yaml: Yaml) -> Result<Value> {
-    Ok(match yaml {
-        Yaml::Sequence(items) => items.into_iter().map(to_json).collect::<Result<_>>()?,
-        Yaml::Mapping(entries) => {
-            let mut map = Map::new();
-            for (key, value) in entries {
-                let key = scalar_text(&to_json(key)?).ok_or_else(|| Error::input("a key must be text"))?;
-                match to_json(value)? {
-                    merged if key == "<<" => merge(&mut map, merged)?,
-                    value => drop(map.insert(key, value)),
-                }
-            }
-            Value::Object(map)
-        }
-        Yaml::Tagged(tagged) => to_json(tagged.value)?,
-        scalar => serde_json::to_value(scalar).or_input("unreadable value")?,
-    })
-}
-
-/// Unlike `Value::apply_merge`, this sees a source's own merge keys already resolved.
-fn merge(into: &mut Map<String, Value>, source: Value) -> Result<()> {
-    match source {
-        Value::Array(sources) => sources.into_iter().try_for_each(|source| merge(into, source)),
-        Value::Object(entries) => {
-            for (key, value) in entries {
-                into.entry(key).or_insert(value);
-            }
-            Ok(())
-        }
-        _ => Err(Error::input("`<<` takes a mapping or a list of mappings")),
-    }
 }
 
 #[cfg(test)]
@@ -186,15 +113,16 @@ mod tests {
         let text = "a: &a\n  x: 1\n  y: 1\nb: &b\n  y: 2\n  <<: *a\nc:\n  <<: [*b]\n  z: 3\n";
         let document = Document::parse("f.yml", text).unwrap();
         assert_eq!(document.value["c"], json!({"x": 1, "y": 2, "z": 3}));
-        assert_eq!(["x", "y", "z", "absent"].map(|key| document.line(&["c", key])), [2, 5, 9, 7]);
+        assert_eq!(["x", "y", "z", "absent"].map(|key| document.root.origin_of(&["c", key]).line), [2, 5, 9, 7]);
     }
 
     #[test]
-    fn a_version_keeps_its_last_zero() {
-        let document = Document::parse("f.yml", "é: [8.10, 8.0, 0.25]\n").unwrap();
-        assert_eq!(document.value["é"], json!(["8.10", 8.0, 0.25]));
-        let python = Document::parse_as(Dialect::Python, "f.yml".into(), "[0.50, off, 'off', 1_000]".into()).unwrap();
-        assert_eq!(python.value, json!([0.5, false, "off", 1000]));
+    fn the_type_decides_between_a_number_and_its_text() {
+        let read = |text: &str| Document::parse("f.yml", text).unwrap().typed::<(u16, f64, Vec<Scalar>)>();
+        let (port, share, words) = read("[0x1F90, 0.50, [0xFF, 1.10, 1234e56, True, 01777, +1]]").unwrap();
+        assert_eq!((port, share), (8080, 0.5));
+        assert_eq!(words, ["0xFF", "1.10", "1234e56", "True", "01777", "+1"].map(Scalar::from));
+        assert!(read("[010, 1, []]").unwrap_err().message.contains("expected a whole number"));
     }
 
     #[test]

@@ -20,7 +20,11 @@ pub fn scalar_text(value: &Value) -> Option<String> {
 
 impl<'de> Deserialize<'de> for Scalar {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        match scalar_text(&Value::deserialize(from)?) {
+        #[derive(Deserialize)]
+        #[serde(rename = "Scalar")]
+        struct Written(Value);
+
+        match scalar_text(&Written::deserialize(from)?.0) {
             Some(text) if text.contains('\0') => Err(de::Error::custom("text cannot hold a NUL character")),
             Some(text) => Ok(Self(text)),
             None => Err(de::Error::custom("expected text, a number, true or false")),

@@ -27,6 +27,9 @@ pub struct Args {
     /// Run it on this build in place of the one that it names
     #[arg(long)]
     topology: Option<String>,
+    /// The same for a compose file; repeat it to lay each file over those before it
+    #[arg(long, short, value_name = "FILE", conflicts_with = "topology")]
+    file: Vec<PathBuf>,
     /// Run it this many times, and say how often it fails; with --shrink, the result; the default is 1, or then 3
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: Option<u32>,
@@ -68,12 +71,13 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         .clone()
         .or(schedule.topology.clone())
         .or_else(|| built_in.map(|(name, ..)| name).or(owning_topology(&path)));
-    let options = match recorded.as_ref().filter(|_| args.topology.is_none()) {
+    let options = match recorded.as_ref().filter(|_| args.topology.is_none() && args.file.is_empty()) {
         Some(recorded) => workspace.options_of_run(&recorded.topology, &recorded.images)?,
         None => PlanOptions::default(),
     };
     let templates = Vec::from_iter(schedule.templates());
-    let wanted = topology.as_deref().map_or(Wanted::Latest, Wanted::Topology);
+    let files = (!args.file.is_empty()).then_some(Wanted::Files(&args.file));
+    let wanted = files.or(topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::Latest);
     let build =
         workspace.build_to_run(wanted, &RunChanges { options, templates: &templates, is_in_place: false }).await?;
     let build = if schedule.trace { build.with_trace_logging()? } else { build };

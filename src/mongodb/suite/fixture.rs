@@ -5,7 +5,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
 use crate::base::error::{Error, Result};
-use crate::base::yaml::{Document, Scalar, or_default};
+use crate::base::yaml::{Dialect, Document, Node, Scalar, or_default};
 
 pub const PLACE: [&str; 2] = ["executor", "fixture"];
 const CLASSES: [&str; 3] = ["MongoDFixture", "ReplicaSetFixture", "ShardedClusterFixture"];
@@ -146,14 +146,12 @@ fn typed<T: DeserializeOwned>(suite: &Document) -> Result<T> {
     let mut stripped = suite.clone();
     for role in [&[][..], &["shard_options"], &["configsvr_options"]] {
         let place = [&PLACE[..], role].concat();
-        let Some(keys) = stripped.value.pointer_mut(&format!("/{}", place.join("/"))).and_then(Value::as_object_mut)
-        else {
-            continue;
-        };
+        let found = place.iter().try_fold(&mut stripped.root, |node, key| node.get_mut(key));
+        let Some(keys) = found.and_then(Node::as_map_mut) else { continue };
         for (key, reason) in REFUSED {
             let is_on =
                 |value: &Value| !(value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty));
-            if keys.shift_remove(key).as_ref().is_some_and(is_on) {
+            if keys.shift_remove(key).is_some_and(|value| is_on(&value.value(Dialect::Python))) {
                 return Err(suite.error(
                     &[&place[..], &[key]].concat(),
                     format_args!("this suite cannot become a topology: {reason}"),

@@ -17,15 +17,20 @@ pub struct Outline {
     pub arguments: Vec<String>,
     /// The images that it names.
     pub images: Vec<String>,
+    /// The words of its own `ENTRYPOINT` and `CMD`.
+    pub entrypoint: Vec<String>,
+    pub command: Vec<String>,
     pub needs_buildkit: bool,
 }
 
-/// With the copies and arguments of the stage that it starts from.
+/// With all that it has from the stage that it starts from.
 #[derive(Clone, Default)]
 struct Stage {
     name: Option<String>,
     copies: Vec<(String, String)>,
     arguments: Vec<String>,
+    entrypoint: Vec<String>,
+    command: Vec<String>,
 }
 
 /// What BuildKit sets by itself, for an engine on `build` that builds for `target`. Each is `OS/ARCHITECTURE`.
@@ -67,6 +72,10 @@ impl Outline {
                     let name = words.get(2).map(|name| name.to_lowercase());
                     stages.push(Stage { name, ..base.cloned().unwrap_or_default() });
                 }
+                ("ENTRYPOINT", _) => {
+                    stages.last_mut().into_iter().for_each(|stage| stage.entrypoint.clone_from(&words))
+                }
+                ("CMD", _) => stages.last_mut().into_iter().for_each(|stage| stage.command.clone_from(&words)),
                 ("ARG" | "ENV", _) => {
                     if let Some(stage) = stages.last_mut().filter(|_| keyword == "ARG") {
                         stage.arguments.extend(words.iter().filter_map(|word| word.split('=').next()).map(Into::into));
@@ -90,7 +99,8 @@ impl Outline {
         }
         let target = build.target.as_deref().map(str::to_lowercase);
         let built = stages.into_iter().rfind(|stage| target.is_none() || stage.name == target).unwrap_or_default();
-        Self { copies: built.copies, arguments: built.arguments, ..outline }
+        let Stage { copies, arguments, entrypoint, command, .. } = built;
+        Self { copies, arguments, entrypoint, command, ..outline }
     }
 }
 

@@ -68,8 +68,8 @@ impl<C: Cluster> Timeline<'_, C> {
     pub(super) async fn run_step(&self, run: &Run) -> Result<()> {
         let job = match &run.command {
             Some(name) => {
-                let is_there =
-                    |command: &TestCommand| run.service.as_ref().is_none_or(|service| *service == command.service);
+                let node = run.service.as_deref().map(|service| self.node_for(service)).transpose()?;
+                let is_there = |command: &TestCommand| node.is_none_or(|node| node == command.service);
                 let command = self.find_commands(name, |command| command.to_string() == *name && is_there(command))?[0];
                 self.name_worker(command);
                 Job::of(command)
@@ -84,9 +84,8 @@ impl<C: Cluster> Timeline<'_, C> {
             Run { exec: None, exit_code: None, output: None, prerequisite: None, .. } => Purpose::Test,
             _ => Purpose::Expectation,
         };
-        let job =
-            Job { purpose, expected_code: run.exit_code.unwrap_or(0), expected_text: run.output.as_deref(), ..job };
-        self.check_service(job.service)?;
+        let (service, expected_code) = (self.node_for(job.service)?, run.exit_code.unwrap_or(0));
+        let job = Job { service, purpose, expected_code, expected_text: run.output.as_deref(), ..job };
         self.emit(Event::CommandsWanted { names: vec![job.name.clone()], must_end: true });
         self.say(format_args!("running {}", job.name.lines().next().unwrap_or_default()));
         match (self.execute(&job, self.mark(job.service)).await?, purpose) {

@@ -40,7 +40,7 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     async fn observe(&self, service: &str) -> Result<Value> {
-        self.check_service(service)?;
+        let service = self.node_for(service)?;
         let is_up = self.cluster.status(service).await? != Status::Stopped;
         let mut state = Map::from_iter([("up".to_owned(), is_up.into())]);
         if let Some(probe) = self.run.plan.probes.observe().filter(|_| is_up) {

@@ -8,6 +8,7 @@ use crate::base::error::Result;
 use crate::plan::{CATALOG_FOLDER, Plan, Service, TEST_FOLDER, TestCommand};
 use crate::record::{Event, Mode};
 use crate::run::sdk;
+use crate::run::sharing::Sharing;
 use crate::schedule::Node;
 
 pub struct Inventory {
@@ -42,10 +43,22 @@ impl<C: Cluster> Timeline<'_, C> {
                 running.push(service);
             }
         }
+        let sharing = Sharing::of(plan);
+        let all_get_faults = |mut hit: Vec<String>| {
+            hit.retain(|node| running.iter().any(|service| service.name == *node));
+            sharing.first_spared(&hit).is_none()
+        };
         let node = |service: &&Service| {
             let alike = if plan.is_hand_written() { &service.image } else { service.group() };
             let group = service.replica_set.clone().or(service.role.clone()).unwrap_or(alike.to_owned());
-            Node { name: service.name.clone(), group }
+            let own = [service.name.clone()];
+            let has_own_address =
+                service.joins("network_mode").is_none() && all_get_faults(sharing.at_addresses_of(&own));
+            Node {
+                has_own_address,
+                can_stop: all_get_faults(sharing.stopping_with(&own)),
+                ..Node::new(&own[0], &group)
+            }
         };
         let nodes = running.iter().filter(|service| service.faults).map(node).collect();
         let running: Vec<String> = running.into_iter().map(|service| service.name.clone()).collect();

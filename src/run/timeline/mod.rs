@@ -117,12 +117,14 @@ impl<'a, C: Cluster> Timeline<'a, C> {
         self.inventory.get().expect("no step is taken before the inventory")
     }
 
-    fn check_service(&self, service: &str) -> Result<()> {
-        let (plan, unknown) = (self.run.plan, format!("no service `{service}` is running"));
-        match plan.service(service) {
-            Some(_) => Ok(()),
-            None => Err(Error::input(unknown).suggest(service, plan.services.iter().map(|service| &service.name))),
-        }
+    /// Where to run something that names `service`: there, or in its first replica.
+    fn node_for(&self, service: &str) -> Result<&str> {
+        let plan = self.run.plan;
+        let unknown = || {
+            Error::input(format!("no service `{service}` is running"))
+                .suggest(service, plan.services.iter().map(|service| &service.name))
+        };
+        plan.services_called(service).next().map(|found| found.name.as_str()).ok_or_else(unknown)
     }
 
     /// Runs one of topo's own questions. There is no exit code if it takes longer than `patience`.

@@ -52,8 +52,7 @@ impl<C: Cluster> Timeline<'_, C> {
             }
         }
         let Some(words) = plan.probes.recovered().filter(|_| is_whole) else { return Ok(Look::Recovered) };
-        let service = plan.probes.service();
-        self.check_service(service)?;
+        let service = self.node_for(plan.probes.service())?;
         let broken = |said| Look::Unknowable(Event::ProbeBroken { probe: "recovered".into(), said });
         let least = LAST_PROBE_PATIENCE.min(self.run.limits.recovery);
         Ok(match self.probe(service, words, deadline.saturating_duration_since(Instant::now()).max(least)).await {

@@ -27,7 +27,7 @@ impl<C: Cluster> Timeline<'_, C> {
     pub(super) async fn watch_roles(&self) -> Result<()> {
         let probes = &self.run.plan.probes;
         let Some(words) = probes.roles() else { return Ok(()) };
-        self.check_service(probes.service())?;
+        let service = self.node_for(probes.service())?;
         let (program, mut last_said) = (Program { words, ..Program::default() }, None);
         loop {
             let (mut pending, mut output) = (Vec::new(), Output::default());
@@ -38,7 +38,7 @@ impl<C: Cluster> Timeline<'_, C> {
                 }
             };
             // Its container may be down for now.
-            if let Ok(exit_code) = self.cluster.exec(probes.service(), &program, read).await {
+            if let Ok(exit_code) = self.cluster.exec(service, &program, read).await {
                 self.take_role(&String::from_utf8_lossy(&pending));
                 let (said, mut roles) = (last_line(&output.both()), self.roles.borrow_mut());
                 roles.cannot_run = roles.current.is_empty() && could_not_run(exit_code);

@@ -147,9 +147,9 @@ impl<C: Cluster> Timeline<'_, C> {
         }
         match aimed {
             Ok(services) => {
-                injector.inject(fault, services.clone(), &self.nodes).await?;
+                injector.inject(fault, &services, &self.nodes).await?;
                 if fault.effect.keeps_down() && !fault.effect.is_instant() {
-                    self.forget_threads(&services).await;
+                    self.forget_threads(&injector.reach(fault, &services, &self.nodes)).await;
                 }
             }
             Err(reason) => {

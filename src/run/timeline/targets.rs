@@ -9,7 +9,7 @@ use super::roles::ROLE_PATIENCE;
 use crate::backend::Cluster;
 use crate::base::error::{Error, Result};
 use crate::record::SkipReason;
-use crate::schedule::{Fault, Names, Target};
+use crate::schedule::{Fault, Names, Node, Target};
 
 impl<C: Cluster> Timeline<'_, C> {
     /// The services to hit, or why there are none.
@@ -19,6 +19,16 @@ impl<C: Cluster> Timeline<'_, C> {
             let among = fault.among.as_deref().unwrap_or("this topology");
             let groups = BTreeSet::from_iter(self.inventory().nodes.iter().map(|node| &node.group));
             return Err(Error::input(format!("no service of {among} gets faults")).suggest(among, groups));
+        }
+        // A draw passes over those that cannot be hit alone. If that is everyone, the injector says why.
+        let injector = self.injector.lock().await;
+        let mut open = pool.clone();
+        open.retain(|node| {
+            injector.sharing.first_spared(&injector.reach(fault, std::slice::from_ref(node), &self.nodes)).is_none()
+        });
+        drop(injector);
+        if !open.is_empty() {
+            pool = open;
         }
         let (mut services, mut reason) = (IndexSet::new(), SkipReason::TargetsFinished);
         for target in fault.target.as_slice() {
@@ -45,28 +55,35 @@ impl<C: Cluster> Timeline<'_, C> {
 
     /// A service may itself be called `one`.
     fn share(&self, target: &Target, size: usize) -> Option<usize> {
-        target.share_of(size).filter(|_| self.run.plan.service(target.word()).is_none())
+        target.share_of(size).filter(|_| self.run.plan.services_called(target.word()).next().is_none())
     }
 
     /// The services that `fault` names or may draw. Who will have a role cannot be known beforehand.
     pub(super) fn within_reach(&self, fault: &Fault) -> Vec<String> {
         let reach = |target: &Target| match self.share(target, 1) {
             Some(_) => self.pool(fault),
-            None => vec![target.word().to_owned()],
+            None => self.run.plan.services_called(target.word()).map(|service| service.name.clone()).collect(),
         };
         fault.target.as_slice().iter().flat_map(reach).collect()
     }
 
     fn pool(&self, fault: &Fault) -> Vec<String> {
-        let is_among = |group: &String| fault.among.as_ref().is_none_or(|among| among == group);
-        self.inventory().nodes.iter().filter(|node| is_among(&node.group)).map(|node| node.name.clone()).collect()
+        let is_among = |node: &&Node| {
+            let is_replica =
+                |among| self.run.plan.service(&node.name).is_some_and(|own| own.replica_of.as_ref() == Some(among));
+            fault.among.as_ref().is_none_or(|among| *among == node.group || is_replica(among))
+        };
+        self.inventory().nodes.iter().filter(is_among).map(|node| node.name.clone()).collect()
     }
 
-    /// A service, or those that the fault with this id hit.
+    /// A service, its replicas, or those that the fault with this id hit.
     pub(super) fn named_services(&self, name: &str) -> Result<Vec<String>> {
         match self.hit.borrow().get(name) {
             Some(services) => Ok(services.clone()),
-            None => self.check_service(name).map(|()| vec![name.to_owned()]),
+            None => {
+                self.node_for(name)?;
+                Ok(self.run.plan.services_called(name).map(|service| service.name.clone()).collect())
+            }
         }
     }
 

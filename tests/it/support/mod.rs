@@ -7,6 +7,7 @@ pub mod podman;
 pub mod porcupine;
 pub mod registry;
 pub mod server;
+pub mod setups;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -260,3 +261,7 @@ pub fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
+
+/// Compose, without the variables of the shell.
+pub const CLEAN_COMPOSE: &str =
+    r#"env -i PATH="$PATH" HOME="$HOME" ${DOCKER_CONFIG:+DOCKER_CONFIG="$DOCKER_CONFIG"} docker compose"#;

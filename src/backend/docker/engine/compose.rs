@@ -7,11 +7,14 @@ use tokio::process::Command;
 
 use super::Engine;
 use crate::base::error::{Context, Error, Result};
+use crate::compose::HOST_VARIABLES;
 
 /// The plugin first, then the standalone program, which may be version 1.
 const FORMS: [&[&str]; 2] = [&["docker", "compose"], &["docker-compose"]];
 /// All that Compose sees of the user's shell, since on Antithesis it sees none of it.
 const PASSED_VARIABLES: [&str; 6] = ["PATH", "HOME", "TMPDIR", "LANG", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"];
+/// Antithesis sets these too, and Compose has no use for the user's own.
+const STOOD_IN_VARIABLES: [&str; 6] = ["ANTITHESIS_OUTPUT_DIR", "LANG", "LOGNAME", "SHELL", "TMPDIR", "USER"];
 
 #[derive(Clone)]
 pub struct Compose {
@@ -43,6 +46,8 @@ impl Compose {
             .args(["--project-name", project])
             .args(files.iter().flat_map(|file| [Path::new("--file"), file]))
             .args(arguments);
+        // `${PWD}` must be the bundle's folder, as it is on Antithesis.
+        compose.current_dir(files[0].parent().unwrap_or(Path::new(".")));
         engine.direct(&mut compose);
         let output = compose.output().await.or_environment("cannot run Compose")?;
         if output.status.success() {
@@ -66,6 +71,7 @@ fn command(form: &[&str]) -> Command {
     command
         .args(&form[1..])
         .env_clear()
+        .envs(HOST_VARIABLES.into_iter().filter(|(name, _)| STOOD_IN_VARIABLES.contains(name)))
         .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed)))
         .stdin(Stdio::null())
         .kill_on_drop(true);

@@ -66,10 +66,9 @@ pub fn depends_on_subnet(isolated: &Isolated, subnet: Ipv4Net) -> bool {
 /// Podman gives a container a new one each time it starts. Its peers would go on sending to the old one
 /// for some seconds, and so a kill would outlast its healing.
 pub fn pin_hardware_address(name: &str, service: &mut Value) {
-    let is_single = service["scale"].is_null() && service["deploy"]["replicas"].is_null();
     let attachments: Vec<_> = entries(&service["networks"]).collect();
     let is_open = matches!(attachments[..], [(_, only)] if only["mac_address"].is_null());
-    if is_single && is_open && service["mac_address"].is_null() {
+    if is_open && service["mac_address"].is_null() {
         let digits = Digest::of(name).hex();
         let pairs: Vec<&str> = (0..5).map(|pair| &digits[2 * pair..2 * pair + 2]).collect();
         service["mac_address"] = format!("02:{}", pairs.join(":")).into();

@@ -1,13 +1,11 @@
 //! Which of a service's keys stay inside its container. Whatever is not listed here is refused, so
 //! a key that Compose adds tomorrow is too.
 
-use std::collections::HashMap;
-
 use serde_json::Value;
 
 use super::mounts::{self, Access};
 use crate::base::error::{Error, Result};
-use crate::base::json::{as_mapping, entries, entries_mut, items};
+use crate::base::json::{as_mapping, entries, items};
 use crate::base::tree::Tree;
 use crate::plan::compose::text;
 use crate::plan::{Plan, Service};
@@ -40,15 +38,11 @@ const ENGINE_ANNOTATIONS: &[&str] = &["io.podman.", "org.systemd.", "run.oci."];
 pub struct Guard<'a> {
     plan: &'a Plan,
     allowed: &'a [String],
-    /// Each service's name, by its `container_name`.
-    owners: HashMap<&'a str, &'a str>,
 }
 
 impl<'a> Guard<'a> {
     pub fn new(plan: &'a Plan, allowed: &'a [String]) -> Self {
-        let owner =
-            |service: &'a Service| Some((service.definition["container_name"].as_str()?, service.name.as_str()));
-        Self { plan, allowed, owners: plan.services.iter().filter_map(owner).collect() }
+        Self { plan, allowed }
     }
 
     pub fn check_top_level(&self, compose: &Value, files: &Tree) -> Result<()> {
@@ -57,7 +51,7 @@ impl<'a> Guard<'a> {
             self.require_allowance(key, None, &[key], format!("`{key}` is not known to stay inside the sandbox"))?;
         }
         for kind in ["configs", "secrets"] {
-            for (name, config) in entries(&compose[kind]).filter(|(name, _)| self.plan.mounts(kind, name)) {
+            for (name, config) in entries(&compose[kind]).filter(|(name, _)| self.plan.uses(kind, name)) {
                 let is_unsafe =
                     |file: &&str| !mounts::is_in_bundle(file, files) && mounts::access_to(file) != Access::Harmless;
                 if let Some(file) = config["file"].as_str().filter(is_unsafe) {
@@ -68,10 +62,8 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
-    /// Also makes `definition` name its siblings as services, since a sandbox's containers have no fixed names.
-    pub fn check_service(&self, service: &Service, definition: &mut Value) -> Result<()> {
-        for (key, value) in entries_mut(definition) {
-            self.name_siblings(key, value);
+    pub fn check_service(&self, service: &Service, definition: &Value) -> Result<()> {
+        for (key, value) in entries(definition) {
             if !is_safe(key, value) {
                 let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
                 self.require_for_service(
@@ -82,27 +74,6 @@ impl<'a> Guard<'a> {
             }
         }
         Ok(())
-    }
-
-    fn name_siblings(&self, key: &str, value: &mut Value) {
-        let sibling = |value: &Value| {
-            let written = value.as_str()?.strip_prefix("container:")?;
-            let (name, mode) = written.split_at(written.find(':').unwrap_or(written.len()));
-            Some(format!("{}{mode}", self.owners.get(name)?))
-        };
-        match (key, value) {
-            ("network_mode" | "pid" | "ipc", value) => {
-                if let Some(name) = sibling(value) {
-                    *value = format!("service:{name}").into();
-                }
-            }
-            ("volumes_from", Value::Array(sources)) => {
-                for source in sources {
-                    *source = sibling(source).map_or(source.clone(), Value::from);
-                }
-            }
-            _ => {}
-        }
     }
 
     /// `problem` follows the service's name.

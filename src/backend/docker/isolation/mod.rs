@@ -106,7 +106,7 @@ pub struct Surroundings<'a> {
     pub allowed: &'a [String],
 }
 
-/// Refuses a build that would reach the host in a way that has no stand-in and was not allowed.
+/// `plan` has had its replicas split. Refuses a build that would reach the host in a way that has no stand-in and was not allowed.
 pub fn isolate(plan: &Plan, bundle: &Bundle, surroundings: &Surroundings) -> Result<Isolated> {
     let Surroundings { run, instruments, product, allowed } = *surroundings;
     let mut compose = bundle.compose.clone();
@@ -120,7 +120,7 @@ pub fn isolate(plan: &Plan, bundle: &Bundle, surroundings: &Surroundings) -> Res
         mounts.confine(service, definition, &guard)?;
         instruments.add_to(service, definition);
         set_entry(definition, "labels", RUN_LABEL, run);
-        uses_default_network |= detach_from_host(name, definition);
+        uses_default_network |= detach_from_host(definition);
         if product == Product::Podman {
             pin_hardware_address(name, definition);
         }
@@ -175,23 +175,14 @@ fn close_network(network: &mut Value, product: Product) {
 }
 
 /// Drops what is global to the engine, or would have it pull. Returns whether the default network is used.
-fn detach_from_host(name: &str, service: &mut Value) -> bool {
-    let container_name = service["container_name"].as_str().filter(|other| *other != name).map(str::to_owned);
-    remove_keys(service, &["container_name", "ports", "pull_policy"]);
-    if ["bridge", "default"].iter().any(|mode| service["network_mode"] == *mode) {
-        remove_keys(service, &["network_mode"]);
-    }
+fn detach_from_host(service: &mut Value) -> bool {
+    remove_keys(service, &["ports", "pull_policy"]);
     if !service["network_mode"].is_null() {
         return false;
     }
     let mut networks = as_mapping(&service["networks"]);
     if networks.is_empty() {
         networks.insert("default".into(), Value::Null);
-    }
-    if let Some(alias) = container_name {
-        for attachment in networks.values_mut() {
-            attachment["aliases"] = [items(&attachment["aliases"]), &[alias.as_str().into()]].concat().into();
-        }
     }
     let uses_default = networks.contains_key("default");
     service["networks"] = networks.into();
