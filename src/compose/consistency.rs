@@ -100,6 +100,8 @@ fn check_service(service: &Value) -> Checked {
     let (scale, replicas) = (number(&service["scale"]), number(&service["deploy"]["replicas"]));
     refuse_if(scale.zip(replicas).is_some_and(|(a, b)| a != b), "scale", "`deploy.replicas` must say the same")?;
     let count = scale.or(replicas).unwrap_or(1.0);
+    let is_short = service["container_name"].as_str().is_some_and(|name| name.len() == 1);
+    refuse_if(is_short, "container_name", "this needs at least two characters")?;
     refuse_if(count < 0.0, "", "the number of replicas cannot be negative")?;
     refuse_if(count > 1.0 && is_set(&service["container_name"]), "container_name", "replicas cannot share a name")?;
 

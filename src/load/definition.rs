@@ -89,6 +89,10 @@ impl Definition<'_> {
             "healthcheck": {"test": test, "interval": "2s", "timeout": "10s", "retries": 900},
             "networks": {NETWORK: {"ipv4_address": self.address}},
         });
+        // Engines refuse a container's name of one character.
+        if name.len() == 1 {
+            service.as_object_mut().map(|keys| keys.shift_remove("container_name"));
+        }
         for other in self.depends_on {
             service["depends_on"][other] = json!({"condition": "service_healthy"});
         }
