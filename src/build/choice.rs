@@ -56,6 +56,10 @@ impl Workspace {
         if record.own_name.as_ref().is_some_and(|own| *own != record.name) {
             self.progress.note(&format!("In this folder {} is named {}", record.source, record.name));
         }
+        let replaced = self.builds().get(&record.name).ok().flatten();
+        if let Some(old) = replaced.filter(|old| !old.source.is_same_as(&record.source, &self.catalog)) {
+            self.progress.warn(&format!("this replaces the build of {}", old.source));
+        }
         self.builds().write(record)?;
         for records in [self.builds(), self.run_builds()] {
             for other in records.all().into_iter().filter_map(|file| file.content.ok()) {

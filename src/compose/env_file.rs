@@ -24,12 +24,14 @@ pub struct Assignment {
 pub struct EnvFiles {
     pub variables: Variables,
     pub assignments: Vec<Assignment>,
+    /// The names that stand alone on a line, and so ask for a value from outside.
+    pub passed_on: Vec<String>,
     assigned: HashSet<String>,
 }
 
 impl EnvFiles {
     pub fn below(variables: Variables) -> Self {
-        Self { variables, assignments: Vec::new(), assigned: HashSet::new() }
+        Self { variables, assignments: Vec::new(), passed_on: Vec::new(), assigned: HashSet::new() }
     }
 
     pub fn read(&mut self, file: &str, text: &str) -> Result<()> {
@@ -48,8 +50,10 @@ impl EnvFiles {
             } else if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-[]".contains(c)) {
                 return Err(locate(Error::input("expected NAME=VALUE")));
             }
-            // A name alone asks for the shell's value, and there is no shell.
-            let Some(rest) = rest else { continue };
+            let Some(rest) = rest else {
+                self.passed_on.push(name.to_owned());
+                continue;
+            };
             let written = written_value(rest, lines.by_ref().map(|(text, _)| text)).map_err(locate)?;
             let Expansion { text: value, read: needs, unset, demanded } = self.value(&written).map_err(locate)?;
             if self.variables.get(name).is_none() || self.assigned.contains(name) {

@@ -37,3 +37,8 @@ pub fn read_env_files<'a>(folders: impl IntoIterator<Item = &'a Path>) -> Result
     }
     Ok(env_files)
 }
+
+/// Whether Compose would read a file of this name unasked.
+pub fn is_usual_name(name: &str) -> bool {
+    USUAL_NAMES.contains(&name) || OVERRIDE_NAMES.contains(&name)
+}

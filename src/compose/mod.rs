@@ -84,7 +84,7 @@ impl Project {
         long_forms::drop_defaults(&mut model);
         relocate::resolve_own_folder(&mut model);
         let chooses_files = assignments.iter().any(|one| FILE_VARIABLES.contains(&one.name.as_str()));
-        let (relocated, has_moved) = relocate::relocate(&mut model, &folder, &roots, chooses_files);
+        let (relocated, has_moved) = relocate::relocate(&mut model, &folder, &roots, chooses_files)?;
 
         let active = active_part(&model, &variables);
         unresolved.extend(unset_variables(&active));

@@ -5,14 +5,17 @@ use std::path::{Component, Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::files::is_usual_name;
 use super::paths::{self, Purpose};
 use super::{ENV_FILE, host, text};
+use crate::base::error::{Error, Result};
+use crate::base::files::shown;
 use crate::base::yaml::{Expanded, Node, Shape};
 
 /// In the bundle, stands for the folder above.
 const PARENT: &str = "_parent";
-/// A service's copy of `.env`, when the bundle's own must leave something out.
-const WHOLE_ENV_FILE: &str = "_whole.env";
+/// Holds a service's copy of a file whose name, at the top of a bundle, means something else.
+const ASIDE: &str = "_aside";
 
 /// A file that the bundle has at another path than the setup's folder does.
 #[derive(Clone, Debug)]
@@ -29,14 +32,17 @@ pub fn relocate(
     folder: &Path,
     roots: &IndexMap<String, PathBuf>,
     moves_env_file: bool,
-) -> (BTreeMap<String, Relocated>, bool) {
+) -> Result<(BTreeMap<String, Relocated>, bool)> {
+    let is_taken = |name: &str| {
+        is_usual_name(name) || ["Dockerfile", ".dockerignore"].contains(&name) || (moves_env_file && name == ENV_FILE)
+    };
     let (mut relocated, mut has_changed) = (BTreeMap::new(), false);
     paths::rewrite(model, |path, purpose, origin| {
         let root = roots.get(&*origin.file).filter(|_| purpose != Purpose::Other && !host::is_absolute(path))?;
         let source = paths::joined(folder, path);
         let way = paths::way(folder, &source);
-        let place: PathBuf = if moves_env_file && way == Path::new(ENV_FILE) {
-            WHOLE_ENV_FILE.into()
+        let place: PathBuf = if way.to_str().is_some_and(is_taken) {
+            Path::new(ASIDE).join(&way)
         } else if way.starts_with("..") && source.starts_with(root) && !folder.starts_with(&source) {
             way.components()
                 .map(|name| if name == Component::ParentDir { PARENT.as_ref() } else { name.as_os_str() })
@@ -53,7 +59,13 @@ pub fn relocate(
         has_changed = true;
         Some(paths::spelling(&place, purpose))
     });
-    (relocated, has_changed)
+    match relocated.keys().filter_map(|path| path.split('/').next()).find(|top| folder.join(top).exists()) {
+        Some(top) => {
+            Err(Error::input(format!("the bundle needs the name {top}, and {} has it", shown(&folder.join(top))))
+                .help("rename yours"))
+        }
+        None => Ok((relocated, has_changed)),
+    }
 }
 
 /// `${PWD}/x` is `./x` in any folder, so the bundle may go on saying it.

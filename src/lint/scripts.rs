@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::Linter;
 use super::rules::*;
 use crate::base::error::Result;
@@ -10,11 +12,14 @@ use crate::base::files::MAX_TEXT_BYTES;
 use crate::base::json::items;
 use crate::base::tree::{self, Content, Entry, Tree};
 use crate::oci::recipe::ImagePlan;
-use crate::plan::compose::{Mount, text};
+use crate::plan::compose::{Mount, is_true, text};
 use crate::plan::{Prefix, Service};
 
 /// A text that holds one of these may well mend its scripts before it runs them.
 const REPAIRS: [&str; 2] = ["dos2unix", r"\r"];
+
+/// Programs that take a script's name without running it.
+const READERS: &str = "[ [[ cat chmod chown cmp cp diff echo grep head ln ls mv printf rm stat tail test touch wc";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Use {
@@ -52,8 +57,10 @@ impl Linter<'_> {
         let in_images: HashMap<_, _> = in_images.collect::<Result<_>>()?;
         let (mut followed, mut reported) = (HashSet::new(), HashSet::new());
 
-        for (service, tests) in test_files {
-            let mounts: Vec<Mount> = items(&service.definition["volumes"]).iter().map(Mount::parse).collect();
+        for (service, tests) in test_files.iter().filter(|(service, _)| service.replicas > 0) {
+            let configs = items(&service.definition["configs"]).iter().filter_map(|entry| self.config_as_mount(entry));
+            let mounts: Vec<Mount> =
+                items(&service.definition["volumes"]).iter().map(Mount::parse).chain(configs).collect();
             let image = images.get(&service.image).copied();
             self.check_program(service, &mounts, image);
             let mut in_tests = Index::default();
@@ -82,7 +89,7 @@ impl Linter<'_> {
                     let is_broken =
                         if is_shell { has_crlf(&text) } else { how == Use::Executed && has_crlf_shebang(&text) };
                     if is_broken && !has_own_finding && reported.insert(file.clone()) {
-                        let message = format_args!("{name} has Windows line ends");
+                        let message = format_args!("{} runs {name}, which has Windows line ends", service.name);
                         self.in_file(CRLF_SCRIPT, Some(service), (file, None), name.clone(), message);
                     }
                     if is_shell {
@@ -92,6 +99,12 @@ impl Linter<'_> {
             }
         }
         Ok(())
+    }
+
+    fn config_as_mount(&self, entry: &Value) -> Option<Mount> {
+        let name = text(entry).or(text(&entry["source"]))?;
+        let (host_path, target) = (text(&self.plan.compose["configs"][&name]["file"]), text(&entry["target"]));
+        Some(Mount { host_path, target: target.unwrap_or(format!("/{name}")), read_only: true, creates_source: false })
     }
 
     /// The program that a container starts with, if it is in a mount.
@@ -179,11 +192,15 @@ fn start_text(service: &Service, image: Option<&ImagePlan>) -> String {
             [outline.entrypoint, command].concat()
         }
         // An entrypoint that cannot be seen may be the command's interpreter.
-        (true, false) => [vec!["entrypoint".to_owned()], command].concat(),
+        (true, false) if command[0].ends_with(".py") => [vec!["entrypoint".to_owned()], command].concat(),
+        (true, false) => command,
     };
-    let check = items(&service.definition["healthcheck"]["test"]).iter().filter_map(text);
-    let check: Vec<String> = check.filter(|word| !word.starts_with("CMD")).collect();
-    [start, check].map(|words| words.join(" ").replace(" -c ", "; ")).join("\n")
+    let check = &service.definition["healthcheck"];
+    let hooks = ["post_start", "pre_stop"].into_iter().flat_map(|key| items(&service.definition[key]));
+    let others = hooks.map(|hook| &hook["command"]).chain((!is_true(&check["disable"])).then_some(&check["test"]));
+    let words = |line| items(line).iter().filter_map(text).filter(|word| !word.starts_with("CMD")).collect();
+    let lines = [start].into_iter().chain(others.map(words));
+    Vec::from_iter(lines.map(|words| words.join(" ").replace(" -c ", "; "))).join("\n")
 }
 
 /// The last name of each word of a script, with how its statement uses it.
@@ -197,6 +214,9 @@ fn mentions(script: &str) -> Vec<(String, Use)> {
         let words =
             statement.split(|c: char| c.is_whitespace() || "\"'=(){}`".contains(c)).filter(|word| !word.is_empty());
         let words: Vec<&str> = words.skip_while(|word| ["do", "else", "exec", "if", "then"].contains(word)).collect();
+        if words.first().is_some_and(|program| READERS.split(' ').any(|reader| reader == tree::split(program).1)) {
+            continue;
+        }
         for (position, word) in words.iter().enumerate() {
             let how = match (position, words[0]) {
                 (0, _) => Use::Executed,

@@ -11,7 +11,7 @@ use super::compose::{self, HostPathKind};
 use crate::base::json::{as_mapping, entries};
 use crate::base::tree::{Content, Entry};
 use crate::base::yaml::Node;
-use crate::compose::{Assignment, ENV_FILE, FILE_VARIABLES, Setup};
+use crate::compose::{Assignment, ENV_FILE, EnvFiles, FILE_VARIABLES, Setup};
 
 /// Who may read a variable.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,6 +68,18 @@ impl Plan {
         (used, unused)
     }
 
+    /// Those that only the `environment` of services whose profiles are off refers to, and can do without.
+    fn variables_of_inactive_services(&self) -> BTreeSet<String> {
+        let active: BTreeSet<&String> = self.services.iter().map(|service| &service.name).collect();
+        let (mut idle, mut needed) = (BTreeSet::new(), BTreeSet::new());
+        self.source.root.visit_leaves(&mut Vec::new(), &mut |path, leaf: &Node| {
+            let text = leaf.as_text().unwrap_or_default();
+            let is_idle = matches!(path, [top, name, key, ..] if top == "services" && key == "environment" && !active.contains(name));
+            if is_idle && !text.contains('?') { &mut idle } else { &mut needed }.extend(references(text));
+        });
+        &idle - &needed
+    }
+
     fn variables_read(&self, readers: Readers) -> BTreeSet<String> {
         let is_build_read = |name: &str| {
             readers == Readers::Source || self.service(name).is_none_or(|service| !self.builds_image(&service.image))
@@ -81,6 +93,9 @@ impl Plan {
                 _ => names.extend(references(leaf.as_text().unwrap_or_default())),
             }),
         }
+        if readers == Readers::Bundle {
+            names = &names - &self.variables_of_inactive_services();
+        }
         for service in &self.services {
             names.extend(names_without_values(&service.definition["environment"]));
             let arguments = &service.definition["build"]["args"];
@@ -93,10 +108,10 @@ impl Plan {
             let read = entries(&self.compose[kind]).filter(|(name, _)| is_read(name));
             names.extend(read.filter_map(|(_, config)| compose::text(&config["environment"])));
         }
-        for path in self.host_paths().iter().filter(|path| matches!(path.kind, HostPathKind::EnvFile { .. })) {
+        for path in self.host_paths() {
             let shipped = compose::bundle_path(&path.written).and_then(|path| self.files.get(&path));
-            if let Some(Entry::File { content, .. }) = shipped {
-                names.extend(names_read_by_env_file(content));
+            if let (HostPathKind::EnvFile { is_raw, .. }, Some(Entry::File { content, .. })) = (path.kind, shipped) {
+                names.extend(names_read_by_env_file(content, is_raw));
             }
         }
         names
@@ -109,12 +124,16 @@ fn names_without_values(list: &Value) -> impl Iterator<Item = String> + use<> {
 }
 
 /// A service's env file can refer to a variable of `.env`, or name it alone on a line.
-fn names_read_by_env_file(content: &Content) -> Vec<String> {
+fn names_read_by_env_file(content: &Content, is_raw: bool) -> Vec<String> {
     let bytes = content.head(crate::base::files::MAX_TEXT_BYTES).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
-    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    let alone = |line: &str| (!line.contains('=')).then(|| line.trim_start_matches("export ").to_owned());
-    lines.flat_map(|line| references(line).chain(alone(line))).collect()
+    if is_raw {
+        return text.lines().filter(|line| !line.contains('=')).map(|name| name.trim().to_owned()).collect();
+    }
+    let mut file = EnvFiles::below(Default::default());
+    // A malformed one has been refused by now.
+    let _ = file.read("", &text);
+    file.assignments.into_iter().flat_map(|one| one.needs).chain(file.passed_on).collect()
 }
 
 fn references(text: &str) -> impl Iterator<Item = String> {

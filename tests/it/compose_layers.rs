@@ -126,3 +126,26 @@ fn a_topology_keeps_text_as_text_and_gives_compose_its_numbers() {
     let service = &in_bundle(&folder)["a"];
     assert_eq!((&service["volumes"][3]["tmpfs"]["mode"], &service["labels"]["MASK"]), (&json!(0o1777), &json!("0xFF")));
 }
+
+#[test]
+fn a_file_that_would_take_a_name_of_the_bundle_is_moved_aside() {
+    let folder = Folder::new();
+    folder
+        .write("app/compose.yaml", "services: {a: {image: 'a:1', volumes: ['./compose.yaml:/c', './Dockerfile:/d']}}");
+    folder.write("app/compose.override.yaml", "services: {a: {init: true}}").write("app/Dockerfile", "mine").ok(BUILD);
+    let service = &in_bundle(&folder)["a"];
+    assert_eq!(service["init"], true);
+    assert_eq!(std::fs::read_to_string(service["volumes"][1]["source"].as_str().unwrap()).unwrap(), "mine");
+    folder.write("app/_aside/other", "").run(BUILD).exits(2).says("needs the name _aside");
+}
+
+#[test]
+fn a_variable_that_compose_passes_over_is_not_shipped() {
+    let folder = Folder::new();
+    let services = "a: {image: 'a:1', env_file: [{path: raw.env, format: raw}, a.env]}, \
+                    b: {image: 'b:1', profiles: [live], environment: [K=$E]}";
+    folder.write("app/compose.yaml", format!("services: {{{services}}}")).write("app/raw.env", "K=$A");
+    folder.write("app/a.env", "K='$B'\nL=x # $C\nM=\"\\$D $USED\"");
+    folder.write("app/.env", "A=1\nB=1\nC=1\nD=1\nE=1\nUSED=1").ok(BUILD);
+    assert_eq!(folder.read("bundle/.env"), "USED=1\n");
+}
