@@ -3,7 +3,7 @@
 #[path = "../../tests/it/support/porcupine.rs"]
 mod porcupine;
 
-use topo::check::history::{History, Operation, Outcome};
+use topo::check::history::{History, Keep, Operation, Outcome};
 use topo::check::models::{Budget, Checker, FailedCas, Model, Options};
 
 use crate::{Target, median_seconds};
@@ -54,7 +54,7 @@ pub fn targets(rounds: usize) -> Vec<Target> {
     };
     let read = |entry: std::io::Result<std::fs::DirEntry>| {
         let text = porcupine::to_edn(&std::fs::read_to_string(entry.ok()?.path()).ok()?);
-        History::read(String::new(), text.as_bytes(), usize::MAX).ok()
+        History::read(String::new(), text.as_bytes(), usize::MAX, Keep::Everything).ok()
     };
     let folder =
         std::path::Path::new(&corpus).join("histories/porcupine/etcd").read_dir().expect("the corpus has them");

@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::{Target, median_seconds, topo};
+use crate::{TOPO, Target, median_seconds, run};
 
 const REAL_LOGS: &str = "mongod-logs/rollback/8.0.23-mixed";
 /// A write, two appends, a commit, and two members that learn of it.
@@ -49,8 +49,12 @@ fn generate(steps: u64) -> io::Result<tempfile::TempDir> {
     Ok(folder)
 }
 
+fn topo(arguments: &[&std::ffi::OsStr]) {
+    run(TOPO.as_ref(), arguments, 0);
+}
+
 fn time_topo(rounds: usize, logs: &Path) -> f64 {
-    median_seconds(rounds, || _ = topo(&["check".as_ref(), "trace".as_ref(), logs.as_os_str()]))
+    median_seconds(rounds, || topo(&["check".as_ref(), "trace".as_ref(), logs.as_os_str()]))
 }
 
 fn against_tlc(rounds: usize, logs: &Path) -> (String, bool) {

@@ -67,7 +67,7 @@ pub struct Build {
 impl Build {
     /// In memory only, so that the verbose logs never reach a launch.
     pub fn with_trace_logging(mut self) -> Result<Self> {
-        crate::mongodb::logs::raise_verbosity(&mut self.plan);
+        crate::mongodb::tracing::raise_verbosity(&mut self.plan);
         self.bundle.files.graft("", crate::bundle::scripts::render(&self.plan)?);
         Ok(self)
     }
@@ -178,6 +178,13 @@ impl Workspace {
             let others = others.join(" and ");
             self.progress
                 .warn(&format!("{others} changes {first}, as it does for Compose; to leave that out, name {first}"));
+        }
+        if plan.lacks_checker {
+            let help = load::NO_CHECKER_HELP;
+            self.progress.warn(&format!(
+                "this topo has no checker for linux/amd64, so only a rehearsal checks {}; {help}",
+                plan.name
+            ));
         }
         let goal = if options.config_only { Goal::ConfigImage } else { Goal::AllImages };
         let (errors, warnings): (Vec<_>, Vec<_>) = lint::lint(plan, goal, Some(&self.store))?

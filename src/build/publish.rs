@@ -18,6 +18,11 @@ pub struct Publication<'a> {
 impl<'a> Publication<'a> {
     /// `tag` moves for every build. Without it, each moves the tag that it was built with, if any.
     pub fn new(builds: &'a [Build], tag: Option<&'a str>) -> Result<Self> {
+        if let Some(build) = builds.iter().find(|build| build.plan.lacks_checker) {
+            let message =
+                format!("{} would go unchecked, since this topo has no checker for linux/amd64", build.plan.name);
+            return Err(Error::unsupported(message).help(crate::load::NO_CHECKER_HELP));
+        }
         for (_, named) in in_order(builds) {
             manifest::require_amd64(&named.image.config)
                 .map_err(|error| error.within(format_args!("cannot push {}", named.name)))?;

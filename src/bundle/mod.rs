@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
-use crate::base::json::{entries, entries_mut, items, set_entry};
+use crate::base::json::{as_mapping, entries, entries_mut, items, set_entry};
 use crate::base::template::Renderer;
 use crate::base::tree::{Content, Entry, Tree};
-use crate::base::yaml::{self, Node, Shape};
+use crate::base::yaml::{self, Dialect, Node, Shape};
+use crate::check::places::HISTORY_VARIABLE;
 use crate::oci::Digest;
 use crate::oci::dockerfile::literal_pattern;
 use crate::plan::{COMPOSE_FILES, Plan};
@@ -141,8 +142,28 @@ fn hand_written_text(plan: &Plan, renamed: &BTreeMap<String, String>) -> String 
             written.insert("volumes", written.with(Shape::list(own.iter().cloned().chain(added))));
             is_changed = true;
         }
+        is_changed |= add_history_variable(written, &service.definition);
     }
     if is_changed { format!("{HEADING}{}", yaml::emit_node(&model)) } else { plan.source.text.clone() }
+}
+
+/// Returns whether the definition has it, and the service as written had not.
+fn add_history_variable(written: &mut Node, definition: &Value) -> bool {
+    let own = written.get("environment").map(|own| own.value(Dialect::Compose)).unwrap_or_default();
+    let Some(folder) = definition["environment"][HISTORY_VARIABLE].as_str() else { return false };
+    if as_mapping(&own).get(HISTORY_VARIABLE).is_some_and(|value| !value.is_null()) {
+        return false;
+    }
+    let mut environment = written.get("environment").cloned().filter(|_| !own.is_null());
+    let environment = environment.get_or_insert_with(|| Node::of_value(&json!({}), &written.origin));
+    if own.is_array() {
+        let entry = written.with(Shape::text(format!("{HISTORY_VARIABLE}={folder}")));
+        *environment = written.with(Shape::list(environment.items().iter().cloned().chain([entry])));
+    } else {
+        environment.insert(HISTORY_VARIABLE, written.with(Shape::text(folder)));
+    }
+    written.insert("environment", environment.clone());
+    true
 }
 
 fn shape(plan: &Plan, files: &Tree) -> Digest {

@@ -2,4 +2,5 @@
 
 pub mod history;
 pub mod models;
+pub mod places;
 pub mod trace;

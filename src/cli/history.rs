@@ -6,7 +6,7 @@ use super::check::history::HistoryArgs;
 use super::terminal::Terminal;
 use crate::base::error::{Error, Result};
 use crate::check::history::access::{self, Access};
-use crate::check::history::{self, Datum, History, Operation};
+use crate::check::history::{self, Datum, History, Keep, Operation};
 use crate::check::models::tigerbeetle::{self, ModelStep};
 use crate::check::models::{Checker, Exhibit};
 
@@ -57,7 +57,7 @@ struct Match<'a> {
 }
 
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
-    let (history, budget) = args.source.open()?;
+    let (history, budget) = args.source.open(Keep::Everything)?;
     match &args.query {
         Query::Created { id } => list(&history, |access| access.is_write && is_same(access.id, id), terminal),
         Query::Reads { id } => list(&history, |access| !access.is_write && is_same(access.id, id), terminal),

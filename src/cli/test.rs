@@ -98,7 +98,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         target: (!targets.is_empty()).then_some(Targets::Several(targets)),
         parallel: args.parallel as usize,
         environment: args.env.into_iter().collect(),
-        trace: args.trace,
+        trace: args.trace || build.plan.checks_trace,
         helix: args.helix,
         ..GeneratorOptions::default()
     };

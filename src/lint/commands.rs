@@ -1,16 +1,14 @@
 //! Rules on Test Composer commands, wherever they can be seen without an engine.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::Linter;
 use super::rules::*;
 use super::scripts::has_crlf_shebang;
 use crate::base::error::{Result, closest};
 use crate::base::files::MAX_TEXT_BYTES;
-use crate::base::json::items;
 use crate::base::tree::{self, Content, Entry, Tree};
-use crate::plan::compose::Mount;
-use crate::plan::{Prefix, Service, TEST_FOLDER, WORKLOAD};
+use crate::plan::{CHECK_COMMAND, Prefix, Service, TEST_FOLDER, WORKLOAD};
 
 /// How the SDKs, the raw protocol and topo's own helper emit the event.
 const SETUP_CALLS: [&str; 6] = [
@@ -34,15 +32,9 @@ impl<'a> Linter<'a> {
     /// Returns the files of each service's templates.
     pub(super) fn check_test_commands(&mut self) -> Result<Vec<(&'a Service, Tree)>> {
         let mut test_files = Vec::new();
-        let mut in_images = HashMap::new();
-        for image in &self.plan.images {
-            in_images.insert(image.reference.as_str(), image.files_below(TEST_FOLDER)?);
-        }
         let mut templates: BTreeMap<String, Template> = BTreeMap::new();
         let mut seen = HashSet::new();
-        for service in &self.plan.services {
-            let mut tests = in_images.get(service.image.as_str()).cloned().unwrap_or_default();
-            tests.graft("", self.mounted_tests(service));
+        for (service, tests) in self.plan.services.iter().zip(self.plan.test_files()?) {
             if service.faults
                 && (service.name.contains(WORKLOAD) || (!tests.is_empty() && self.is_only_user_of_image(service)))
             {
@@ -56,7 +48,7 @@ impl<'a> Linter<'a> {
             for (path, entry) in
                 tests.iter().filter(|(path, _)| !path.split('/').any(|name| name.starts_with("helper_")))
             {
-                if seen.insert((path.to_owned(), entry.size())) {
+                if !path.ends_with(CHECK_COMMAND) && seen.insert((path.to_owned(), entry.size())) {
                     self.check_entry(service, path, entry, &mut templates)?;
                 }
             }
@@ -84,19 +76,6 @@ impl<'a> Linter<'a> {
     /// Servers that share an image with the tests are meant to get faults.
     fn is_only_user_of_image(&self, service: &Service) -> bool {
         self.plan.services.iter().all(|other| other.image != service.image || other.name == service.name)
-    }
-
-    fn mounted_tests(&self, service: &Service) -> Tree {
-        let mut tests = Tree::default();
-        for mount in items(&service.definition["volumes"]).iter().map(Mount::parse) {
-            let (Some(source), Some(target)) = (mount.bundle_path(), tree::normalise(&mount.target)) else { continue };
-            if let Some((inside, at)) = tree::overlap(&target, TEST_FOLDER) {
-                let source = tree::join(&source, inside);
-                self.plan.files.get(&source).into_iter().for_each(|entry| tests.insert(at, entry.clone()));
-                tests.graft(at, self.plan.files.below(&source).map(|(path, entry)| (path, entry.clone())).collect());
-            }
-        }
-        tests
     }
 
     fn check_entry(

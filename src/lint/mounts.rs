@@ -7,8 +7,8 @@ use super::git::Checkout;
 use super::rules::*;
 use crate::base::files::shown;
 use crate::base::tree::{self, Content, Entry};
-use crate::plan::OWN_FILES;
 use crate::plan::compose::{self, CommonHostPath, HostPath, HostPathKind};
+use crate::plan::{ADDED_FOLDER, OWN_FILES};
 
 /// Folders that by convention hold what containers write.
 const STATE_FOLDERS: [&str; 4] = ["data", "log", "logs", "volumes"];
@@ -74,7 +74,9 @@ impl Linter<'_> {
 
     /// Whether the bundle has an empty folder for something that is not on disk.
     pub(super) fn is_made_up(&self, path: &str) -> bool {
-        self.plan.files.below(path).next().is_none() && path != "debug" && !self.on_disk(path).exists()
+        self.plan.files.below(path).next().is_none()
+            && !["debug", ADDED_FOLDER].contains(&path.split('/').next().unwrap_or_default())
+            && !self.on_disk(path).exists()
     }
 
     /// Whatever else is there has been shipped.

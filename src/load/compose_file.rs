@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::addresses::{self, DEFAULT_SUBNET};
 use super::compose_images::plan_images;
 use super::services::check_name;
-use super::{shipping, test_templates};
+use super::{checks, shipping, test_templates};
 use crate::base::catalog::Catalog;
 use crate::base::error::{Error, Result};
 use crate::base::json::{as_mapping, entries};
@@ -31,6 +31,7 @@ const EXCLUSION_LABEL: &str = "com.antithesis.exclude_from_faults";
 #[serde(default, deny_unknown_fields)]
 struct Extension {
     fault_free_from: Option<Ipv4Addr>,
+    histories: Option<Vec<String>>,
     probes: Option<crate::plan::Probes>,
     #[serde(deserialize_with = "or_default")]
     files: IndexMap<String, PathBuf>,
@@ -74,6 +75,7 @@ pub fn plan_compose(name: String, project: Project, options: &PlanOptions, catal
         options,
         catalog,
     )?;
+    checks::add(&mut plan, extension.histories.as_deref(), &[EXTENSION_KEY, "histories"], catalog)?;
     Ok(plan)
 }
 

@@ -29,6 +29,8 @@ pub struct TopologyFile {
     pub network: Option<NetworkSpec>,
     /// Folders of test_composer/ to run in the workload.
     pub test_composer: Option<Vec<String>>,
+    /// The services that record histories, and get the checker. The default is those whose test commands are seen to.
+    pub histories: Option<Vec<String>>,
     /// How `topo test` finds roles, recovery and fatal log lines.
     pub probes: Option<Probes>,
     /// Which faults to avoid, and the zones of the data file.

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod assertion_catalog;
+mod checks;
 mod compose_file;
 mod compose_images;
 mod definition;
@@ -9,12 +10,14 @@ pub mod file;
 mod name;
 mod overrides;
 mod planner;
+mod recorders;
 mod services;
 mod shipping;
 mod source;
 mod suite;
 mod test_templates;
 
+pub use checks::NO_CHECKER_HELP;
 pub use compose_file::{EXTENSION_KEY, relocated_text};
 pub use name::image_name;
 use source::Opened;

@@ -9,7 +9,7 @@ use super::addresses::Network;
 use super::file::TopologyFile;
 use super::services::Expander;
 use super::source::Opened;
-use super::{overrides, shipping, test_templates};
+use super::{checks, overrides, shipping, test_templates};
 use crate::base::catalog::{Catalog, DataFolder, Folder, MONGODB};
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -35,12 +35,17 @@ pub fn plan_topology(opened: Opened, options: &PlanOptions, catalog: &Catalog) -
     }
     let mut file: TopologyFile = document.typed()?;
     read_compose_numbers(&mut file, document);
+    let checks_trace = file.mongodb.as_ref().is_some_and(|mongodb| mongodb.trace);
     let cluster = if document.value.get("mongodb").is_some() || document.value.get("services").is_none() {
         Some(file.mongodb.take().unwrap_or_default().cluster(document)?)
     } else {
         None
     };
-    plan_services(opened, file, cluster, Vec::new(), options, catalog)
+    let recorders = file.histories.take();
+    let mut plan = plan_services(opened, file, cluster, Vec::new(), options, catalog)?;
+    plan.checks_trace = checks_trace;
+    checks::add(&mut plan, recorders.as_deref(), &["histories"], catalog)?;
+    Ok(plan)
 }
 
 /// Under `compose`, a setting such as `mode: 01777` is the number that Compose reads. What a program gets stays text.
@@ -135,7 +140,7 @@ pub fn plan_services(
 /// What `/scripts` holds for any system.
 fn common_scripts(plan: &Plan, catalog: &Catalog) -> Result<Tree> {
     let mut scripts = Tree::default();
-    for name in ["setup_complete.sh", "assertions.py", "history.py"] {
+    for name in ["setup_complete.sh"].into_iter().chain(checks::RECORDER) {
         scripts.insert(name, Entry::script(catalog.template(name)?));
     }
     let mut groups: IndexMap<&str, Vec<&str>> = IndexMap::new();

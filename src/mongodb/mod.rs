@@ -9,6 +9,7 @@ pub mod logs;
 mod spec;
 pub mod suite;
 pub mod suite_files;
+pub mod tracing;
 
 pub use binaries::Version;
 pub use cluster::{Cluster, PROGRAMS, conventions};

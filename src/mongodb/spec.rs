@@ -34,6 +34,8 @@ pub struct MongoDb {
     mongos: Option<Flags>,
     /// The `settings` of every replica set's configuration, such as electionTimeoutMillis.
     settings: Option<Map<String, Value>>,
+    /// Check each replica set's logs against RaftMongo, in rehearsals and on Antithesis.
+    pub trace: bool,
 }
 
 impl MongoDb {

@@ -7,7 +7,7 @@ mod conda;
 pub mod debian;
 mod digest;
 pub mod dockerfile;
-mod elf;
+pub mod elf;
 mod gzip;
 pub mod import;
 mod index;

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::TEST_FOLDER;
 
+/// Ends the name of a command that topo adds to run its checker on Antithesis. A rehearsal has no use for it.
+pub const CHECK_COMMAND: &str = "_topo_check";
+
 /// In the order that a smoke test runs them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,7 +52,7 @@ pub struct TestCommand {
 impl TestCommand {
     /// The command that `service` holds at `path` below the templates' folder, if that names one.
     pub fn at(path: &str, service: &str) -> Option<Self> {
-        let (template, name) = path.split_once('/')?;
+        let (template, name) = path.split_once('/').filter(|_| !path.ends_with(CHECK_COMMAND))?;
         let prefix = Prefix::of(name).filter(|_| !name.contains('/') && !template.starts_with("helper_"))?;
         Some(Self { template: template.into(), prefix, name: name.into(), service: service.into() })
     }

@@ -9,6 +9,7 @@ mod options;
 pub mod points;
 mod probes;
 mod service_spec;
+mod test_files;
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
@@ -24,7 +25,7 @@ use crate::base::tree::Tree;
 use crate::base::yaml::Document;
 use crate::compose::Setup;
 use crate::oci::recipe::ImagePlan;
-pub use commands::{Prefix, TestCommand, TimelinePlan};
+pub use commands::{CHECK_COMMAND, Prefix, TestCommand, TimelinePlan};
 use compose::HostPath;
 pub use env_file::ship_used_variables;
 use faults::FaultProfile;
@@ -45,6 +46,9 @@ pub const NETWORK: &str = "antithesis-net";
 pub const MAX_SERVICES: usize = 10_000;
 /// Launchers differ on which of these they look for, so the config image has both.
 pub const COMPOSE_FILES: [&str; 2] = ["docker-compose.yml", "docker-compose.yaml"];
+
+/// In a bundle, what topo mounts in containers besides what the source names.
+pub const ADDED_FOLDER: &str = "_topo";
 
 /// The names that topo takes in a bundle folder.
 pub const OWN_FILES: [&str; 4] = [COMPOSE_FILES[0], COMPOSE_FILES[1], "Dockerfile", ".dockerignore"];
@@ -92,6 +96,12 @@ pub struct Plan {
     /// The test templates that topo ships, by name.
     #[serde(skip)]
     pub tests: BTreeMap<String, Tree>,
+    /// Whether every run checks its replica sets' logs.
+    #[serde(skip)]
+    pub checks_trace: bool,
+    /// A container needs the checker, and this topo has none to give.
+    #[serde(skip)]
+    pub lacks_checker: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -204,6 +214,8 @@ impl Plan {
             faults: FaultProfile::default(),
             points: Points::new(),
             model: None,
+            checks_trace: false,
+            lacks_checker: false,
             test_keys: BTreeMap::new(),
             recipe_names: Vec::new(),
             images,

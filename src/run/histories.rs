@@ -1,15 +1,14 @@
 //! Turns what workloads recorded into the run's history files, and has each checked.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 
 use super::injector::Injection;
-use super::sdk::is_cut_short;
 use crate::base::error::Result;
 use crate::check::history::activity::Activity;
 use crate::check::history::event::Event;
-use crate::check::history::{DECLARE, Datum, History, NEMESIS, Outcome};
+use crate::check::history::recording::{self, Damage};
+use crate::check::history::{Datum, History, Keep, NEMESIS, Outcome};
 use crate::check::models::{Budget, Checker, Finding, Options};
 use crate::record::CheckedHistory;
 
@@ -23,7 +22,7 @@ pub fn next_file(record: &Path) -> PathBuf {
 pub fn check(name: String, path: &Path, timeline: usize) -> CheckedHistory {
     let check = || -> Result<(Finding, Activity)> {
         let budget = Budget::default();
-        let history = History::open(path, budget.bytes)?;
+        let history = History::open(path, budget.bytes, Keep::WhatChecksNeed)?;
         Ok((Checker::new(&history, Options::default(), budget)?.check()?, Activity::of(&history)))
     };
     let (finding, activity) = check()
@@ -32,51 +31,23 @@ pub fn check(name: String, path: &Path, timeline: usize) -> CheckedHistory {
     CheckedHistory { name, file, timeline, finding, activity }
 }
 
-/// Numbers the events, counts time from `epoch`, puts the faults among them, and completes what was cut off.
-///
-/// Returns the first unreadable line that was cut short, and the first that was not, keyed by which it is.
-pub fn tidy(
-    recorded: impl BufRead,
-    mut output: impl Write,
-    epoch: i64,
-    faults: &[Injection],
-) -> io::Result<BTreeMap<bool, usize>> {
+/// Numbers the events, counts time from `epoch`, and puts the faults among them.
+pub fn tidy(recorded: impl BufRead, mut output: impl Write, epoch: i64, faults: &[Injection]) -> io::Result<Damage> {
     let mut index = 0..;
     let mut write = |event: Event| {
         serde_json::to_writer(&mut output, &Event { index: index.next(), ..event })?;
         output.write_all(b"\n")
     };
     let mut faults = nemesis_events(faults).into_iter().peekable();
-    let (mut pending, mut declaration, mut last_time, mut unreadable) = (BTreeMap::new(), None, None, BTreeMap::new());
-    for (line, number) in recorded.split(b'\n').zip(1..) {
-        let line = line?;
-        if line.trim_ascii().is_empty() {
-            continue;
-        }
-        let Ok(mut event) = Event::from_line(&line) else {
-            unreadable.entry(is_cut_short(&line)).or_insert(number);
-            continue;
-        };
+    let damage = recording::tidy(recorded, |mut event, _| {
         event.time = event.time.map(|time| time - epoch);
-        last_time = last_time.max(event.time);
         while let Some(fault) = faults.next_if(|fault| fault.time <= event.time) {
             write(fault)?;
         }
-        match event.outcome {
-            _ if event.f == DECLARE && declaration.replace(event.value.clone()).as_ref() == Some(&event.value) => {
-                continue;
-            }
-            None => pending.insert(event.process.clone(), event.clone()),
-            Some(_) => pending.remove(&event.process),
-        };
-        write(event)?;
-    }
-    for mut invocation in pending.into_values() {
-        invocation.extra.push(("error".into(), "killed".into()));
-        write(Event { outcome: Some(Outcome::Info), time: last_time, ..invocation })?;
-    }
+        write(event)
+    })?;
     faults.try_for_each(write)?;
-    output.flush().map(|()| unreadable)
+    output.flush().map(|()| damage)
 }
 
 fn nemesis_events(injections: &[Injection]) -> Vec<Event> {

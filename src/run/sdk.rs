@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::check::history::recording::is_cut_short;
 use crate::record::{Assertion, AssertionKind, Event, logs};
 
 /// Python writes these where JSON has no word.
@@ -68,11 +68,6 @@ pub fn declaration(service: &str, line: &str, source: &str) -> Option<Assertion>
     let written = serde_json::from_str::<Message>(line).ok()?.antithesis_assert?;
     let file = format!("{source}/{}", written.location["file"].as_str().unwrap_or_default());
     Some(Assertion { catalogued_in: Some(file), ..written.typed(service)? })
-}
-
-/// Whether `line` is the start of a JSON value, as a kill would leave it.
-pub fn is_cut_short(line: &[u8]) -> bool {
-    serde_json::from_slice::<IgnoredAny>(line).is_err_and(|error| error.is_eof())
 }
 
 impl WrittenAssertion<'_> {

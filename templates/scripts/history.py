@@ -8,9 +8,9 @@
 An operation is `ok` if its block ends, and `info` if it raises or the command is killed.
 """
 
+import atexit
 import json
 import os
-import shutil
 import subprocess
 import threading
 import time
@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
-from assertions import Assertion
+CHECKER = "/opt/topo/checker"
 
 Event = dict[str, Any]
 
@@ -50,6 +50,10 @@ class History:
         self._counter = folder / f"{name}.counter"
         self._processes: dict[tuple[int, int], int] = {}
         self._narrate("declare", {"version": 1, **declaration})
+        run_checker("--declare")
+        # Nothing else may be going to ask.
+        if not declaration.get("final_reads"):
+            atexit.register(run_checker, "--so-far")
 
     def unique(self) -> int:
         """A number from 1 up that no other call gives, in any command."""
@@ -87,21 +91,16 @@ class History:
                     yield json.loads(line)
 
     def finish_final_reads(self) -> None:
-        """On Antithesis nothing else checks the history, so this does, if the image has topo."""
+        """Outside a rehearsal, this also checks every history and asserts the verdicts."""
         self._narrate("final-reads-done", None)
-        if "TOPO_HISTORIES" in os.environ or not shutil.which("topo"):
-            return
-        whole = "".join(json.dumps(event) + "\n" for event in self.events())
-        command = ["topo", "check", "history", "/dev/stdin"]
-        checked = subprocess.run(command, input=whole, capture_output=True, text=True)
-        is_valid_or_unknown = checked.returncode in (0, 3)
-        assertion = Assertion("Always", f"The history of {self.name} fits its model")
-        assertion.check(is_valid_or_unknown, checked.stdout + checked.stderr)
+        atexit.unregister(run_checker)
+        run_checker()
 
     def abandon_final_reads(self, why: object) -> NoReturn:
-        """A rehearsal then says `unknown`. On Antithesis only a failed command would show it."""
+        """A rehearsal then says `unknown`. On Antithesis the command fails."""
         print(f"the final reads did not finish: {why}", flush=True)
-        os._exit(0 if "TOPO_HISTORIES" in os.environ else 1)
+        run_checker()
+        os._exit(0 if is_rehearsal() else 1)
 
     def _narrate(self, f: str, value: object) -> None:
         self._append({"process": "topo", "type": "info", "f": f, "value": value})
@@ -112,6 +111,15 @@ class History:
         line = b"\n" + json.dumps({"time": time.time_ns()} | event).encode() + b"\n"
         if os.write(self._file, line) < len(line):
             raise OSError(f"there is no room for {self.path}")
+
+
+def is_rehearsal() -> bool:
+    return "TOPO_REHEARSAL" in os.environ
+
+
+def run_checker(*flags: str) -> None:
+    if not is_rehearsal() and os.path.exists(CHECKER):
+        subprocess.run([CHECKER, *flags], check=True)
 
 
 def open_shared(path: Path) -> int:

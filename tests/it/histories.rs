@@ -1,7 +1,7 @@
 //! `topo check history`, `topo history`, and the histories that runs record.
 
 use crate::support::lab::Lab;
-use crate::support::{Folder, column, corpus, one_cluster_at_a_time, porcupine, project_path};
+use crate::support::{Folder, column, corpus, one_cluster_at_a_time, porcupine};
 
 const STALE: &str = r#"{"index":0,"time":0,"process":0,"type":"invoke","f":"write","key":"<k>","value":1}
 {"index":1,"time":1000000,"process":0,"type":"ok","f":"write","key":"<k>","value":1}
@@ -13,37 +13,53 @@ const STALE: &str = r#"{"index":0,"time":0,"process":0,"type":"invoke","f":"writ
 {"index":7,"time":7000000,"process":1,"type":"invoke","f":"write","key":"<k>","value":2}
 "#;
 
+/// Upstream calls these valid. In the first six nothing was written or nothing was read, and the last reads a value
+/// that nobody wrote.
+const OTHER_VERDICTS: [(&str, &str); 7] = [
+    ("-rollback-9.", "unknown"),
+    ("-rollback-10.", "unknown"),
+    ("-rollback-11.", "unknown"),
+    ("-rollback-.", "unknown"),
+    ("/counter.", "unknown"),
+    ("/bank-neg.", "unknown"),
+    ("/rw-register.", "invalid"),
+];
+
 #[test]
 fn the_corpus_gets_its_verdicts() {
-    let Some(root) = corpus().map(|corpus| corpus.join("histories")) else { return };
-    let (folder, mut checked) = (Folder::new(), 0);
-    for row in std::fs::read_to_string(root.join("verdicts.tsv")).unwrap().lines().skip(1) {
-        let [file, model, expected, anomalies, _, _, _, _, options, _] = row.split('\t').collect::<Vec<_>>()[..] else {
-            panic!("{row}")
-        };
-        if ["multi-register", "rw-register", "long-fork"].contains(&model) {
-            continue;
+    let Some(corpus) = corpus() else { return };
+    let (folder, mut checked, mut wrong) = (Folder::new(), 0, Vec::new());
+    for root in ["histories", "more/histories", "more/checker-tests"].map(|name| corpus.join(name)) {
+        let table = std::fs::read_to_string(root.join("verdicts.tsv")).unwrap();
+        let (header, rows) = table.split_once('\n').unwrap();
+        for row in rows.lines() {
+            let cell = |name| header.split('\t').zip(row.split('\t')).find(|(column, _)| *column == name).unwrap().1;
+            let (file, model) = (cell("file"), cell("model").replace("long-fork", "rw-register"));
+            if model == "multi-register" {
+                continue;
+            }
+            let flag = |option: &str| match option.split_once('=') {
+                Some(("consistency-models", level)) => Some(format!(" --consistency {level}")),
+                Some((name @ ("init" | "nil-read" | "failed-cas"), value)) => Some(format!(" --{name} {value}")),
+                _ => option.starts_with("--").then(|| format!(" {option}")),
+            };
+            let other = OTHER_VERDICTS.iter().find(|(name, _)| file.contains(name));
+            let text = std::fs::read_to_string(root.join(file)).unwrap();
+            folder.write("h", if file.ends_with(".log") { porcupine::to_edn(&text) } else { text });
+            let flags: String = cell("options").split("; ").filter_map(flag).collect();
+            let ran = folder.run(&format!("topo check history h --json --model {model}{flags}"));
+            let kinds = column(&ran.json()["anomalies"], "kind");
+            let unnamed = ["-", "long-fork", "strong-snapshot-isolation-cycle-exists"];
+            let is_found = |kind: &str| unnamed.contains(&kind) || kinds.contains(&kind.replace("-item", ""));
+            if ran.json()["verdict"] != other.map_or(cell("expected"), |(_, verdict)| verdict)
+                || !cell("anomalies").split(',').all(is_found)
+            {
+                wrong.push(format!("{file}{flags}: {} {kinds:?} {}", ran.json()["verdict"], ran.json()["doubts"]));
+            }
+            checked += 1;
         }
-        let flag = |option: &str| match option.split_once('=')? {
-            ("consistency-models", level) => Some(format!(" --consistency {level}")),
-            (name @ ("init" | "nil-read" | "failed-cas"), value) => Some(format!(" --{name} {value}")),
-            _ => None,
-        };
-        // In two every operation failed, and the counter is never read. Upstream calls that valid.
-        let is_vacuous = ["-rollback-9.edn", "-rollback-11.edn", "counter.edn", "counter.json"]
-            .iter()
-            .any(|end| file.ends_with(end));
-        let expected = if is_vacuous { "unknown" } else { expected };
-        let text = std::fs::read_to_string(root.join(file)).unwrap();
-        folder.write("h", if file.ends_with(".log") { porcupine::to_edn(&text) } else { text });
-        let flags: String = options.split("; ").filter_map(flag).collect();
-        let ran = folder.run(&format!("topo check history h --json --model {model}{flags}"));
-        assert!(ran.json()["verdict"] == expected, "{file}: {ran:#?}");
-        let kind = anomalies.split(',').next().unwrap().replace("-item", "");
-        assert!(kind == "-" || column(&ran.json()["anomalies"], "kind").contains(&kind), "{file}: {ran:#?}");
-        checked += 1;
     }
-    assert!(checked > 150);
+    assert!(wrong.is_empty() && checked > 300, "{checked} checked: {wrong:#?}");
 }
 
 #[test]
@@ -136,19 +152,6 @@ fn a_run_records_kills_as_info_and_faults_as_events_and_checks_what_was_declared
     lab.0.run("topo check history runs/recorded/latest").exits(1).says("lost: #");
     assert!(lab.0.read("runs/recorded/latest/report.html").contains("Operations begun each second"));
     lab.0.ok("sed '/LOSE/s/1/0/' runs/recorded/latest/schedule.yml >s.yml; topo replay s.yml");
-}
-
-#[test]
-fn without_a_rehearsal_the_helper_reports_the_verdict_to_antithesis() {
-    let folder = Folder::new();
-    let program = "from history import History\nimport os, sys\nh = History(f'test-{os.getpid()}', model='counter')\n\
-                   with h.operation('read', int(sys.argv[1])): pass\nh.finish_final_reads()\n\
-                   h.path.unlink(); h.path.with_suffix('.counter').unlink()";
-    let python =
-        format!("ANTITHESIS_OUTPUT_DIR=. PYTHONPATH='{}' python3 -B p.py", project_path("templates/scripts").display());
-    let conditions =
-        folder.write("p.py", program).ok(&format!("{python} 0; {python} 1; grep -o '\"condition\": [a-z]*' sdk.jsonl"));
-    assert_eq!(conditions, "\"condition\": true\n\"condition\": false\n");
 }
 
 #[test]

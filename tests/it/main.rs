@@ -2,6 +2,7 @@
 
 mod bundle;
 mod cache;
+mod checker;
 mod ci;
 mod compose;
 mod compose_generated;
@@ -20,6 +21,7 @@ mod lint;
 mod mongodb;
 mod names;
 mod nodes;
+mod oracles;
 mod plan;
 mod points;
 mod pull;

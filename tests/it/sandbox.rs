@@ -31,7 +31,6 @@ fn whatever_reaches_the_host_is_refused_with_its_key_and_the_way_to_allow_it() {
         ("volumes", "['/dev:/host']"),
         ("volumes", "['/tmp/../srv:/s']"),
         ("volumes", "[{type: bind, source: ../up, target: /s}]"),
-        ("a_key_of_tomorrow", "1"),
     ] {
         folder.write("reach-compose.yml", format!("{client}  db: {{{IDLE}, {key}: {value}}}"));
         let ran = folder.run("topo smoke reach-compose.yml --lint-ignore outside-mount");

@@ -28,7 +28,7 @@ impl Datum {
     }
 
     pub fn is_nil(&self) -> bool {
-        *self == Self::Nil
+        matches!(self, Self::Nil)
     }
 
     pub fn text(&self) -> Option<&str> {

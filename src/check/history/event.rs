@@ -1,11 +1,9 @@
 //! One line of a history.
 
-use std::io::BufRead;
-
 use compact_str::CompactString;
 use serde::ser::{Serialize, Serializer};
 
-use super::syntax::Reader;
+use super::syntax::Parser;
 use super::{Datum, Outcome};
 
 #[derive(Clone, Debug, Default)]
@@ -22,18 +20,14 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn from_line(line: &[u8]) -> Result<Self, String> {
-        Self::read(&mut Reader::new(line, usize::MAX))
-    }
-
-    pub(super) fn read(reader: &mut Reader<impl BufRead>) -> Result<Self, String> {
+    pub(super) fn read(parser: &mut Parser) -> Result<Self, String> {
         let (mut event, mut kind) = (Self::default(), Datum::Nil);
-        reader.each_entry(|name, value| match name.text().unwrap_or_default() {
+        parser.each_entry(|name, value| match name.text().unwrap_or_default() {
             "index" => event.index = value.int(),
             "time" => event.time = value.int(),
             "process" => event.process = value,
             "type" => kind = value,
-            "f" => event.f = value.text().map_or_else(|| value.to_string().into(), Into::into),
+            "f" => event.f = if let Datum::Text(f) = value { f } else { value.to_string().into() },
             "key" => event.key = value,
             "value" => event.value = value,
             _ => event.extra.push((name, value)),

@@ -5,11 +5,18 @@ pub mod activity;
 mod datum;
 pub mod event;
 mod read;
+pub mod recording;
+pub mod steps;
+mod stream;
 mod syntax;
+
+use std::ops::Range;
 
 use compact_str::CompactString;
 pub use datum::Datum;
 use indexmap::IndexMap;
+pub use read::Keep;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
@@ -30,6 +37,9 @@ pub struct History {
     /// The model and its options, as the workload that recorded this declared them.
     pub declaration: Datum,
     pub has_final_reads: bool,
+    pub steps: steps::Steps,
+    /// Elle takes transactions that are given by their completions alone.
+    pub lacks_invocations: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,6 +71,9 @@ pub struct Operation {
     pub input: Datum,
     pub outcome: Outcome,
     pub output: Datum,
+    /// If it is a transaction: its part of the history's steps, as answered or else as asked.
+    #[serde(skip)]
+    pub steps: Option<Range<u32>>,
     /// A map of the events' other keys.
     #[serde(skip_serializing_if = "Datum::is_nil")]
     pub extra: Datum,
@@ -81,13 +94,25 @@ impl Operation {
         self.outcome == Outcome::Ok
     }
 
+    /// It happened, or may have.
+    pub fn is_possible(&self) -> bool {
+        self.outcome != Outcome::Fail
+    }
+
+    /// Whether an event of it has this key set to true, with or without Clojure's question mark.
+    pub fn is_marked(&self, key: &str) -> bool {
+        let is_key = |name: &Datum| name.text().is_some_and(|name| name.trim_end_matches('?') == key);
+        self.extra.entries().iter().any(|(name, value)| is_key(name) && *value == Datum::Bool(true))
+    }
+
     pub fn precedes(&self, other: &Self) -> bool {
         self.completed < other.invoked
     }
 
     /// Such as `read → 3`, or `cas [1 2]`.
     pub fn describe(&self) -> String {
-        let is_answer = self.is_ok() && self.output != self.input && !self.output.is_nil();
+        let has_read = self.steps.is_some() && access::accesses(self).iter().any(|access| !access.is_write);
+        let is_answer = self.is_ok() && (self.output != self.input || has_read) && !self.output.is_nil();
         let is_read = self.is_ok() && ["read", "get"].contains(&self.f.as_str());
         let key = (!self.key.is_nil()).then(|| format!("key {}:", self.key.brief()));
         let name = (!self.f.is_empty()).then(|| self.f.escape_debug().to_string());
@@ -113,8 +138,18 @@ impl History {
         Err(self.error(odd, format_args!("this model has no function {:?}", odd.f)).suggest(&odd.f, known))
     }
 
-    pub fn by_key(&self) -> IndexMap<&Datum, Vec<&Operation>> {
-        let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    pub fn steps_of(&self, transaction: &Operation) -> &[steps::Step] {
+        transaction.steps.as_ref().map_or(&[], |part| &self.steps.all[part.start as usize..part.end as usize])
+    }
+
+    /// With a value to show, even if only its steps were kept.
+    pub fn unpacked(&self, transaction: &Operation) -> Operation {
+        let steps = self.steps.unpack(self.steps_of(transaction));
+        Operation { input: steps.clone(), output: steps, ..transaction.clone() }
+    }
+
+    pub fn by_key(&self) -> IndexMap<&Datum, Vec<&Operation>, FxBuildHasher> {
+        let mut groups: IndexMap<_, Vec<_>, _> = IndexMap::default();
         self.operations.iter().for_each(|operation| groups.entry(&operation.key).or_default().push(operation));
         groups
     }

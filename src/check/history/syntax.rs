@@ -1,137 +1,185 @@
-//! Reads EDN as a stream. JSON is EDN with a colon after each key, so one reader takes both, and
-//! unlike a JSON library it keeps 128-bit ids exact.
+//! Reads EDN, as Clojure prints it. JSON is EDN with a colon after each key, so one parser takes both,
+//! and unlike a JSON library it keeps 128-bit ids exact.
 
-use std::io::BufRead;
 use std::str::FromStr;
 
 use super::Datum;
 
 pub const MAX_DEPTH: usize = 64;
+const MAX_WORD_BYTES: usize = 64 << 20;
 
 type Result<T> = std::result::Result<T, String>;
 
-pub struct Reader<R> {
-    input: R,
-    pub line: usize,
+pub struct Parser<'a> {
+    text: &'a str,
+    /// How much of the text has been read. After an error that more text might cure, that is all of it.
+    pub at: usize,
     /// Roughly what the values so far take in memory. Reading stops once it is past `most_bytes`.
     pub bytes: usize,
-    most_bytes: usize,
-    token: Vec<u8>,
+    pub most_bytes: usize,
     /// The items of every collection that is still open.
     open: Vec<Datum>,
 }
 
-impl<R: BufRead> Reader<R> {
-    pub fn new(mut input: R, most_bytes: usize) -> Self {
-        if input.fill_buf().is_ok_and(|start| start.starts_with("\u{feff}".as_bytes())) {
-            input.consume(3);
-        }
-        Self { input, line: 1, bytes: 0, most_bytes, token: Vec::new(), open: Vec::new() }
+fn ends_a_word(byte: u8) -> bool {
+    matches!(byte, b' ' | b',' | b'\t' | b'\r' | b'\n' | b'[' | b']' | b'(' | b')' | b'{' | b'}' | b'"' | b';')
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0, bytes: 0, most_bytes: usize::MAX, open: Vec::new() }
     }
 
-    pub fn is_over_budget(&self) -> bool {
-        self.bytes > self.most_bytes
+    pub fn is_at_end(&self) -> bool {
+        self.at >= self.text.len()
     }
 
     /// The first byte of whatever comes next, which is not consumed.
-    pub fn peek(&mut self) -> Result<Option<u8>> {
+    #[inline]
+    pub fn peek(&mut self, depth: usize) -> Result<Option<u8>> {
         loop {
-            match self.byte()? {
-                Some(b' ' | b',' | b'\t' | b'\r') => self.skip(),
-                Some(b'\n') => (self.line += 1, self.skip()).1,
-                Some(b';') => self.take_while(|byte| byte != b'\n' && byte != b'\r')?,
+            match self.byte() {
+                Some(b' ' | b',' | b'\t' | b'\r' | b'\n') => self.at += 1,
+                Some(first @ (b';' | b'#' | b'^')) if !self.skip_aside(depth)? => return Ok(Some(first)),
+                Some(b';' | b'#' | b'^') => {}
                 other => return Ok(other),
             }
         }
     }
 
-    pub fn skip(&mut self) {
-        self.input.consume(1);
+    /// Whether a comment, a discarded value or metadata came next.
+    #[cold]
+    fn skip_aside(&mut self, depth: usize) -> Result<bool> {
+        let length = match self.rest() {
+            [b';', ..] => return self.take_until(|byte| matches!(byte, b'\n' | b'\r')).map(|_| true),
+            [b'#', b'_', ..] => 2,
+            [b'^', ..] => 1,
+            _ => return Ok(false),
+        };
+        self.at += length;
+        self.value(depth + 1).map(|_| true)
     }
 
     /// Calls `entry` for each key and value of the map that comes next, tagged or not.
     pub fn each_entry(&mut self, mut entry: impl FnMut(Datum, Datum)) -> Result<()> {
-        if self.peek()? == Some(b'#') {
-            self.take_token()?;
+        if self.peek(0)? == Some(b'#') {
+            self.take_until(ends_a_word)?;
         }
-        if self.peek()? != Some(b'{') {
+        if self.peek(0)? != Some(b'{') {
             return Err(format!("expected an event, which is a map, and found {}", self.value(0)?.brief()));
         }
-        self.skip();
-        while let Some((key, value)) = self.entry(0)? {
-            entry(key, value);
+        self.entries(0, &mut entry)
+    }
+
+    fn entries(&mut self, depth: usize, entry: &mut impl FnMut(Datum, Datum)) -> Result<()> {
+        self.at += 1;
+        while !self.closes(b'}', depth)? {
+            let is_quoted = self.byte() == Some(b'"');
+            let key = self.value(depth + 1)?;
+            // In `"key" :word` the colon begins a keyword, which reads the same without it.
+            if is_quoted && self.peek(depth)? == Some(b':') {
+                self.at += 1;
+            }
+            entry(key, self.value(depth + 1)?);
         }
         Ok(())
     }
 
-    fn entry(&mut self, depth: usize) -> Result<Option<(Datum, Datum)>> {
-        if self.closes(b'}')? {
-            return Ok(None);
-        }
-        let is_quoted = self.byte()? == Some(b'"');
-        let key = self.value(depth + 1)?;
-        let touches = self.byte()? == Some(b':');
-        if is_quoted && self.peek()? == Some(b':') {
-            self.skip();
-            // In `"key" :word` the colon begins a keyword, and in JSON no word follows it but these.
-            if !touches && self.byte()?.is_some_and(|byte| byte.is_ascii_alphabetic()) {
-                return Ok(Some((key, self.atom()?)));
-            }
-        }
-        Ok(Some((key, self.value(depth + 1)?)))
-    }
-
+    #[inline]
     fn value(&mut self, depth: usize) -> Result<Datum> {
         self.bytes += size_of::<Datum>();
         if depth > MAX_DEPTH {
             return Err(format!("values nest deeper than the limit of {MAX_DEPTH}"));
         }
-        match self.peek()? {
-            None => Err("the file ends in the middle of a value".into()),
+        match self.peek(depth)? {
+            Some(b'0'..=b'9') if let Some(int) = self.plain_int() => Ok(Datum::Int(int)),
             Some(b'"') => self.string(),
+            first => self.other_value(first, depth),
+        }
+    }
+
+    fn other_value(&mut self, first: Option<u8>, depth: usize) -> Result<Datum> {
+        match first {
+            None => Err("the file ends in the middle of a value".into()),
             Some(b'[') => self.items(b']', depth).map(Datum::List),
             Some(b'(') => self.items(b')', depth).map(Datum::List),
             Some(b'{') => {
-                self.skip();
-                std::iter::from_fn(|| self.entry(depth).transpose()).collect::<Result<_>>().map(Datum::map)
+                let mut entries = Vec::new();
+                self.entries(depth, &mut |key, value| entries.push((key, value)))?;
+                Ok(Datum::map(entries))
             }
             Some(b'#') => self.tagged(depth),
+            Some(b'\\') => self.character(),
             Some(stray @ (b']' | b')' | b'}')) => Err(format!("expected a value, and found `{}`", char::from(stray))),
             Some(_) => self.atom(),
         }
     }
 
     fn items(&mut self, end: u8, depth: usize) -> Result<Box<[Datum]>> {
-        self.skip();
+        self.at += 1;
         let start = self.open.len();
-        while !self.closes(end)? {
+        while !self.closes(end, depth)? {
             let item = self.value(depth + 1)?;
             self.open.push(item);
         }
         Ok(self.open.drain(start..).collect())
     }
 
-    fn closes(&mut self, end: u8) -> Result<bool> {
-        if self.is_over_budget() {
+    #[inline]
+    fn closes(&mut self, end: u8, depth: usize) -> Result<bool> {
+        if self.bytes > self.most_bytes {
             return Err("the history is too large".into());
         }
-        Ok((self.peek()? == Some(end)).then(|| self.skip()).is_some())
+        let closes = self.peek(depth)? == Some(end);
+        self.at += usize::from(closes);
+        Ok(closes)
     }
 
-    /// A set, a special number, or a value whose tag does not matter here.
+    /// A set, a regex, a var, a special number, an unreadable object, or a value whose tag does not matter here.
     fn tagged(&mut self, depth: usize) -> Result<Datum> {
-        self.take_token()?;
-        match (&self.token[..], self.input.fill_buf().is_ok_and(|rest| rest.starts_with(b"{"))) {
-            (b"#", true) => self.items(b'}', depth).map(|mut items| (items.sort(), Datum::List(items)).1),
-            ([b'#', b'#', ..], _) => Ok(Datum::Number(self.token_text()?.into())),
-            ([b'#', b'_', ..], _) => Err("`#_` is not supported; delete what it discards".into()),
-            _ => self.value(depth + 1),
+        self.at += 1;
+        match self.byte() {
+            Some(b'{') => self.items(b'}', depth).map(|mut items| (items.sort(), Datum::List(items)).1),
+            Some(b'"') => Ok(self.quoted()?.0.into()),
+            Some(b'\'') => Ok(self.take_until(ends_a_word)?[1..].into()),
+            Some(b'#') => Ok(Datum::Number(format!("#{}", self.take_until(ends_a_word)?).into())),
+            Some(b'<') => {
+                let mut open = 0;
+                let object = self.take_until(|byte| {
+                    open += i32::from(byte == b'<') - i32::from(byte == b'>');
+                    open == 0
+                })?;
+                self.byte().ok_or("this `#<` never ends")?;
+                self.at += 1;
+                Ok(object[1..].into())
+            }
+            _ => self.take_until(ends_a_word).and_then(|_| self.value(depth + 1)),
         }
+    }
+
+    /// Such as `\a`, `\"` or `\newline`, which reads as the text after the backslash.
+    fn character(&mut self) -> Result<Datum> {
+        let start = self.at + 1;
+        self.at = start + self.text[start..].chars().next().map_or(0, char::len_utf8);
+        self.take_until(ends_a_word)?;
+        Ok(self.text[start..self.at].into())
+    }
+
+    /// Most of a history is these, and 18 digits cannot overflow.
+    #[inline]
+    fn plain_int(&mut self) -> Option<i64> {
+        let mut int = 0_i64;
+        for (length, byte) in self.rest().iter().enumerate().take(19) {
+            if !byte.is_ascii_digit() {
+                return ends_a_word(*byte).then(|| (self.at += length, int).1);
+            }
+            int = int.wrapping_mul(10).wrapping_add(i64::from(byte - b'0'));
+        }
+        None
     }
 
     fn atom(&mut self) -> Result<Datum> {
-        self.take_token()?;
-        let word = self.token_text()?;
+        let word = self.take_until(ends_a_word)?;
         Ok(match word.as_bytes() {
             b"nil" | b"null" => Datum::Nil,
             b"true" | b"false" => Datum::Bool(word == "true"),
@@ -145,70 +193,83 @@ impl<R: BufRead> Reader<R> {
         })
     }
 
+    #[inline]
     fn string(&mut self) -> Result<Datum> {
-        self.skip();
-        let (mut is_escaped, mut has_escapes) = (false, false);
-        self.take_while(|byte| {
-            let goes_on = is_escaped || byte != b'"';
-            is_escaped = !is_escaped && byte == b'\\';
-            has_escapes |= is_escaped;
-            goes_on
-        })?;
-        self.byte()?.ok_or("this string never ends")?;
-        self.skip();
-        self.bytes += self.token.len().saturating_sub(size_of::<Datum>());
-        self.line += self.token.iter().filter(|byte| **byte == b'\n').count();
-        let text = self.token_text()?;
-        if !has_escapes {
-            return Ok(text.into());
+        match self.quoted()? {
+            (text, false) => Ok(text.into()),
+            (text, true) => unescape(text),
         }
-        let quoted = format!("\"{}\"", text.replace('\n', "\\n").replace('\r', "\\r").replace('\t', "\\t"));
-        let unescaped = serde_json::from_str::<String>(&quoted).map_err(|_| "this string has a bad escape")?;
-        Ok(unescaped.as_str().into())
     }
 
-    fn take_token(&mut self) -> Result<()> {
-        self.take_while(|byte| {
-            !matches!(byte, b' ' | b',' | b'\t' | b'\r' | b'\n' | b'[' | b']' | b'(' | b')' | b'{' | b'}' | b'"' | b';')
-        })
-    }
-
-    fn take_while(&mut self, mut belongs: impl FnMut(u8) -> bool) -> Result<()> {
-        self.token.clear();
+    /// What stands between the quotes, and whether it has a backslash.
+    #[inline]
+    fn quoted(&mut self) -> Result<(&'a str, bool)> {
+        self.at += 1;
+        let (start, mut has_escapes) = (self.at, false);
         loop {
-            let buffer = self.input.fill_buf().map_err(|error| error.to_string())?;
-            let length = buffer.iter().position(|byte| !belongs(*byte));
-            let taken = length.unwrap_or(buffer.len());
-            self.token.extend_from_slice(&buffer[..taken]);
-            self.input.consume(taken);
-            if length.is_some() || taken == 0 {
-                return Ok(());
-            }
-            if self.token.len() > self.most_bytes.min(1 << 26) {
-                return Err("a word or string is longer than the limit of 64 MiB".into());
+            self.at += self.rest().iter().take_while(|byte| !matches!(byte, b'"' | b'\\')).count();
+            self.check_length(start)?;
+            match self.byte() {
+                Some(b'"') => break,
+                Some(_) => (self.at, has_escapes) = (self.text.len().min(self.at + 2), true),
+                None => return Err("this string never ends".into()),
             }
         }
+        self.bytes += (self.at - start).saturating_sub(size_of::<Datum>());
+        self.at += 1;
+        Ok((&self.text[start..self.at - 1], has_escapes))
     }
 
-    fn token_text(&self) -> Result<&str> {
-        std::str::from_utf8(&self.token).map_err(|_| "this is not UTF-8 text".into())
+    /// `ends` may be true only of ASCII.
+    #[inline]
+    fn take_until(&mut self, mut ends: impl FnMut(u8) -> bool) -> Result<&'a str> {
+        let start = self.at;
+        self.at += self.rest().iter().take_while(|byte| !ends(**byte)).count();
+        self.check_length(start)?;
+        Ok(&self.text[start..self.at])
     }
 
-    fn byte(&mut self) -> Result<Option<u8>> {
-        self.input.fill_buf().map(|buffer| buffer.first().copied()).map_err(|error| error.to_string())
+    #[inline]
+    fn check_length(&mut self, start: usize) -> Result<()> {
+        if self.at - start <= MAX_WORD_BYTES {
+            return Ok(());
+        }
+        self.at = start;
+        Err(format!("a word or string is longer than the limit of {} MiB", MAX_WORD_BYTES >> 20))
     }
+
+    fn rest(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.at..]
+    }
+
+    fn byte(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.at).copied()
+    }
+}
+
+/// EDN's escapes are JSON's, but a control character may stand for itself.
+fn unescape(text: &str) -> Result<Datum> {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            ..' ' => quoted += &format!("\\u{:04x}", u32::from(character)),
+            _ => quoted.push(character),
+        }
+    }
+    quoted.push('"');
+    Ok(serde_json::from_str::<String>(&quoted).map_err(|_| "this string has a bad escape")?.as_str().into())
 }
 
 impl FromStr for Datum {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut reader = Reader::new(text.as_bytes(), usize::MAX);
-        if reader.peek()?.is_none() {
+        let mut parser = Parser::new(text);
+        if parser.peek(0)?.is_none() {
             return Ok(text.into());
         }
-        let value = reader.value(0)?;
-        reader.peek()?.map_or(Ok(value), |_| Err("expected one value; put text in double quotes".into()))
+        let value = parser.value(0)?;
+        parser.peek(0)?.map_or(Ok(value), |_| Err("expected one value; put text in double quotes".into()))
     }
 }
 
@@ -228,8 +289,27 @@ mod tests {
     }
 
     #[test]
+    fn what_clojure_prints_is_read() {
+        for (printed, plain) in [
+            (r#"[#"node \d+\"" 1]"#, r#"["node \\d+\\\"" 1]"#),
+            (r#"[\" \] \\ \, \; \é \newline]"#, r#"["\"" "]" "\\" "," ";" "é" newline]"#),
+            ("[#'app.core/run #:app{:a 1}]", "[app.core/run {a 1}]"),
+            ("[1 #_2 #_ #_ [3] 4 ^:private 5 ^{:line 1} (6) #_7]", "[1 5 [6]]"),
+            (
+                r#"[#object[Thread 0x1f "t"] #inst "2020" #<Atom@1: #<Fn>> 1/2]"#,
+                r#"[[Thread 0x1f t] "2020" "Atom@1: #<Fn>" 1/2]"#,
+            ),
+            ("\"\u{1b}[0m\\n\"", r#""\u001b[0m\n""#),
+        ] {
+            assert_eq!(printed.parse::<Datum>().unwrap(), plain.parse().unwrap(), "{printed}");
+        }
+    }
+
+    #[test]
     fn broken_values_are_refused() {
-        for text in ["[1", "{:a}", "\"open", "[1}", "1 2", r#""\q""#, &"[".repeat(100_000)] {
+        for text in
+            ["[1", "{:a}", "\"open", "[1}", "1 2", r#""\q""#, "#<a", &"[".repeat(100_000), &"#_".repeat(100_000)]
+        {
             assert!(text.parse::<Datum>().is_err(), "{text}");
         }
     }

@@ -85,6 +85,13 @@ impl Witness {
         operations.dedup_by_key(|exhibit| exhibit.invoked);
         Self { explanation, operations, cycle: Vec::new() }
     }
+
+    /// For a read of what nothing can have written. `attempt` is shown if it had failed to.
+    pub fn unexpected(read: &Operation, what: &str, attempt: Option<&Operation>) -> Self {
+        let failure = attempt.filter(|attempt| !attempt.is_possible() && !read.precedes(attempt));
+        let why = failure.map_or("nothing had written".into(), |failure| format!("#{} failed to write", failure.index));
+        Self::new(format!("#{} found {what}, which {why}.", read.index), failure.into_iter().chain([read]))
+    }
 }
 
 impl Finding {
@@ -104,6 +111,15 @@ impl Finding {
         let why = why.into();
         if !self.doubts.contains(&why) {
             self.doubts.push(why);
+        }
+    }
+
+    /// A history proves something only if the state may have changed, and was looked at.
+    pub fn doubt_unless_exercised(&mut self, has_written: bool, has_read: bool) {
+        if !has_read {
+            self.doubt("nothing was read, so any order would do");
+        } else if !has_written {
+            self.doubt("no write can have taken effect, so the reads show nothing");
         }
     }
 

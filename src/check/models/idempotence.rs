@@ -1,8 +1,6 @@
 //! Records that are created once by id, however often that is asked, and always read the same.
 
-use indexmap::IndexMap;
-
-use super::{Checker, Finding, State, Witness, moment_of};
+use super::{Checker, Finding, State, Table, Witness, moment_of};
 use crate::base::error::Result;
 use crate::check::history::{Datum, Operation, Outcome};
 
@@ -21,7 +19,7 @@ fn is_create(operation: &Operation) -> bool {
 }
 
 pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
-    let mut records: IndexMap<Id, Record> = IndexMap::new();
+    let mut records: Table<Id, Record> = Table::default();
     for operation in checker.history.operations.iter().filter(|operation| operation.is_ok()) {
         for (position, (id, content)) in records_of(checker, operation)?.into_iter().enumerate() {
             let (record, name) = (records.entry(id).or_default(), || id.1.brief());
@@ -56,6 +54,8 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     if records.values().all(|record| record.mentions < 2) {
         finding.doubt("no id came up twice, so there was nothing to compare");
     }
+
+    finding.doubt_unless_exercised(checker.may_have_done(|f| f.starts_with("create")), true);
 
     finding.count("ids", records.len());
     finding.count("timed_out_creates", 0);

@@ -1,17 +1,21 @@
 //! Judges a history against a model.
 
-mod append;
 mod bank;
 pub mod budget;
 mod counter;
 mod finding;
 mod idempotence;
 mod linearizable;
+mod log;
 mod options;
+mod queue;
 mod set;
 #[cfg(test)]
 mod tests;
 pub mod tigerbeetle;
+mod transactions;
+mod unique_ids;
+mod watch;
 
 use std::collections::BTreeMap;
 
@@ -25,11 +29,16 @@ use crate::base::error::{Error, Result};
 /// A model's state, as named parts.
 pub type State = Vec<(String, Datum)>;
 
+/// Keeps the order of the history, so that the first anomaly is the one explained.
+type Table<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
+
 pub struct Checker<'a> {
     history: &'a History,
     model: Model,
     options: Options,
     budget: Budget,
+    /// Clients may still be at work, so what no read has yet may still turn up.
+    pub is_in_mid_run: bool,
 }
 
 impl<'a> Checker<'a> {
@@ -40,7 +49,7 @@ impl<'a> Checker<'a> {
         let model = options.model.ok_or_else(unnamed)?;
         match flags.stray_flag(model) {
             Some(flag) => Err(Error::input(format!("the model {model} has no use for {flag}"))),
-            None => Ok(Self { history, model, options, budget }),
+            None => Ok(Self { history, model, options, budget, is_in_mid_run: false }),
         }
     }
 
@@ -65,7 +74,11 @@ impl<'a> Checker<'a> {
             Model::Set | Model::SetFull => set::check(self, &mut finding),
             Model::Counter => counter::check(self, &mut finding),
             Model::Bank => bank::check(self, &mut finding),
-            Model::ListAppend => append::check(self, &mut finding),
+            Model::ListAppend | Model::RwRegister => transactions::check(self, &mut finding),
+            Model::TotalQueue => queue::check(self, &mut finding),
+            Model::UniqueIds => unique_ids::check(self, &mut finding),
+            Model::Log => log::check(self, &mut finding),
+            Model::Watch => watch::check(self, &mut finding),
             Model::Idempotence => idempotence::check(self, &mut finding),
             Model::Tigerbeetle => tigerbeetle::check(self, &mut finding),
         }?;
@@ -79,7 +92,11 @@ impl<'a> Checker<'a> {
             Model::Set | Model::SetFull => Ok(set::state_after(self, operation)),
             Model::Counter => counter::state_after(self, operation),
             Model::Bank => Ok(bank::state_after(self, operation)),
-            Model::ListAppend => append::state_after(self, operation),
+            Model::ListAppend | Model::RwRegister => transactions::state_after(self, operation),
+            Model::TotalQueue => queue::state_after(self, operation),
+            Model::UniqueIds => Ok(unique_ids::state_after(self, operation)),
+            Model::Log => log::state_after(self, operation),
+            Model::Watch => watch::state_after(self, operation),
             Model::Idempotence => idempotence::state_after(self, operation),
             Model::Tigerbeetle => tigerbeetle::state_after(self.history, operation),
         }
@@ -87,11 +104,19 @@ impl<'a> Checker<'a> {
 
     /// Jepsen marks each final read, and retries it until it succeeds. A workload of ours also says when all have.
     fn are_final_reads_finished(&self) -> bool {
-        let is_final =
-            |read: &&Operation| ["final", "final?"].iter().any(|key| *read.extra.get(key) == Datum::Bool(true));
-        let attempts = self.history.operations.iter().filter(is_final);
+        let attempts = self.history.operations.iter().filter(|read| read.is_marked("final"));
         let last_attempts: BTreeMap<_, _> = attempts.map(|read| ((&read.f, &read.key, &read.input), read)).collect();
         (self.history.has_final_reads || !self.options.final_reads) && last_attempts.into_values().all(Operation::is_ok)
+    }
+
+    /// Whether the history vouches that its last reads went on until there was nothing more to get.
+    fn has_read_to_the_end(&self) -> bool {
+        let is_marked = || self.history.operations.iter().any(|read| read.is_marked("final"));
+        (self.history.has_final_reads || is_marked()) && self.are_final_reads_finished() && !self.is_in_mid_run
+    }
+
+    fn may_have_done(&self, is_write: impl Fn(&str) -> bool) -> bool {
+        self.history.operations.iter().any(|operation| operation.is_possible() && is_write(&operation.f))
     }
 }
 

@@ -17,6 +17,11 @@ pub enum Model {
     Counter,
     Bank,
     ListAppend,
+    RwRegister,
+    TotalQueue,
+    UniqueIds,
+    Log,
+    Watch,
     Idempotence,
     Tigerbeetle,
 }
@@ -28,8 +33,46 @@ pub enum Consistency {
     RepeatableRead,
     SnapshotIsolation,
     Serializable,
+    StrongSessionReadCommitted,
+    StrongSessionSnapshotIsolation,
+    StrongSessionSerializable,
+    StrongReadCommitted,
+    StrongSnapshotIsolation,
+    StrongSerializable,
     #[default]
     StrictSerializable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Isolation {
+    ReadCommitted,
+    Snapshot,
+    Serializable,
+}
+
+/// Which earlier transactions one must come after, whatever it reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precedence {
+    None,
+    /// Those of its own process.
+    Session,
+    RealTime,
+}
+
+impl Consistency {
+    pub fn parts(self) -> (Isolation, Precedence) {
+        match self {
+            Self::ReadCommitted => (Isolation::ReadCommitted, Precedence::None),
+            Self::SnapshotIsolation => (Isolation::Snapshot, Precedence::None),
+            Self::RepeatableRead | Self::Serializable => (Isolation::Serializable, Precedence::None),
+            Self::StrongSessionReadCommitted => (Isolation::ReadCommitted, Precedence::Session),
+            Self::StrongSessionSnapshotIsolation => (Isolation::Snapshot, Precedence::Session),
+            Self::StrongSessionSerializable => (Isolation::Serializable, Precedence::Session),
+            Self::StrongReadCommitted => (Isolation::ReadCommitted, Precedence::RealTime),
+            Self::StrongSnapshotIsolation => (Isolation::Snapshot, Precedence::RealTime),
+            Self::StrongSerializable | Self::StrictSerializable => (Isolation::Serializable, Precedence::RealTime),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, ValueEnum)]
@@ -67,12 +110,15 @@ pub struct Options {
     /// What a failed cas means; the default is dropped
     #[arg(long)]
     pub failed_cas: Option<FailedCas>,
-    /// For list-append; the default is strict-serializable
+    /// For list-append and rw-register; the default is strict-serializable
     #[arg(long)]
     pub consistency: Option<Consistency>,
     /// For set-full: an element may be missing for a while
     #[arg(long)]
     pub allow_stale: bool,
+    /// For total-queue: an element may not be delivered twice
+    #[arg(long)]
+    pub exactly_once: bool,
     /// For bank; the default is the sum of the first read
     #[arg(long, allow_negative_numbers = true)]
     pub total: Option<i64>,
@@ -102,6 +148,7 @@ impl Options {
             failed_cas: self.failed_cas.or(declared.failed_cas),
             consistency: self.consistency.or(declared.consistency),
             allow_stale: self.allow_stale || declared.allow_stale,
+            exactly_once: self.exactly_once || declared.exactly_once,
             total: self.total.or(declared.total),
             allow_negative: self.allow_negative || declared.allow_negative,
             mutable: if self.mutable.is_empty() { declared.mutable } else { self.mutable },
@@ -112,11 +159,12 @@ impl Options {
     /// A flag that was given, and that `model` has no use for.
     pub fn stray_flag(&self, model: Model) -> Option<&'static str> {
         use Model::*;
-        let flags: [(_, _, &[Model]); 8] = [
-            ("--init", self.init.is_some(), &[CasRegister, Kv, Mutex, Counter]),
+        let flags: [(_, _, &[Model]); 9] = [
+            ("--init", self.init.is_some(), &[CasRegister, Kv, Mutex, Counter, RwRegister]),
             ("--nil-read", self.nil_read.is_some(), &[CasRegister, Kv, Mutex]),
             ("--failed-cas", self.failed_cas.is_some(), &[CasRegister, Kv, Mutex]),
-            ("--consistency", self.consistency.is_some(), &[ListAppend]),
+            ("--consistency", self.consistency.is_some(), &[ListAppend, RwRegister]),
+            ("--exactly-once", self.exactly_once, &[TotalQueue]),
             ("--allow-stale", self.allow_stale, &[SetFull]),
             ("--total", self.total.is_some(), &[Bank]),
             ("--allow-negative", self.allow_negative, &[Bank]),

@@ -1,8 +1,6 @@
 //! A set that only grows: `add` one element, `read` them all.
 
-use indexmap::IndexMap;
-
-use super::{Checker, Finding, Model, State, Witness, moment_of};
+use super::{Checker, Finding, Model, State, Table, Witness, moment_of};
 use crate::base::error::Result;
 use crate::check::history::{Datum, Operation, Outcome};
 
@@ -10,6 +8,8 @@ use crate::check::history::{Datum, Operation, Outcome};
 struct Element<'a> {
     /// The attempt that proves most.
     add: Option<&'a Operation>,
+    /// When the first attempt that did not fail began.
+    attempted: Option<usize>,
     /// The reads that hold it, in order of invocation.
     seen_in: Vec<usize>,
 }
@@ -32,22 +32,20 @@ fn check_one(checker: &Checker, operations: &[&Operation], finding: &mut Finding
     if checker.model == Model::Set {
         reads.drain(..reads.len().saturating_sub(1));
     }
-    let mut elements: IndexMap<&Datum, Element, rustc_hash::FxBuildHasher> = IndexMap::default();
+    let mut elements: Table<&Datum, Element> = Table::default();
     let strength = |add: &Operation| (add.outcome == Outcome::Fail, add.completed);
     for add in operations.iter().copied().filter(|add| add.f == "add") {
-        let best = &mut elements.entry(&add.input).or_default().add;
-        *best = best.filter(|best| strength(best) <= strength(add)).or(Some(add));
-    }
-    let mut first_attempts = rustc_hash::FxHashMap::default();
-    for add in operations.iter().rev().filter(|add| add.f == "add" && add.outcome != Outcome::Fail) {
-        first_attempts.insert(&add.input, add.invoked);
+        let element = elements.entry(&add.input).or_default();
+        element.add = element.add.filter(|best| strength(best) <= strength(add)).or(Some(add));
+        element.attempted = element.attempted.or(add.is_possible().then_some(add.invoked));
     }
     for (number, read) in reads.iter().copied().enumerate() {
         for value in read.output.list().ok_or_else(|| checker.history.error(read, "a read returns a list"))? {
             let element = elements.entry(value).or_default();
             if element.seen_in.last() == Some(&number) {
                 let twice = || format!("#{} read {} more than once.", read.index, value.brief());
-                finding.report("duplicated", || Witness::new(twice(), element.add.into_iter().chain([read])));
+                let add = element.add.filter(|add| !read.precedes(add));
+                finding.report("duplicated", || Witness::new(twice(), add.into_iter().chain([read])));
                 continue;
             }
             element.seen_in.push(number);
@@ -55,22 +53,17 @@ fn check_one(checker: &Checker, operations: &[&Operation], finding: &mut Finding
     }
 
     let (mut checked, mut unread, mut recovered) = (0, 0, 0);
-    for (value, Element { add, seen_in }) in &elements {
+    for (value, Element { add, attempted, seen_in }) in &elements {
         let first_sight = seen_in.iter().map(|number| reads[*number]).min_by_key(|read| read.completed);
-        if let Some(read) = first_sight.filter(|read| first_attempts.get(value).is_none_or(|at| *at > read.completed)) {
-            let why = if add.is_some_and(|add| add.outcome == Outcome::Fail) {
-                "whose add failed"
-            } else {
-                "which nobody had added"
-            };
-            let explanation = || format!("#{} read {}, {why}.", read.index, value.brief());
-            finding.report("unexpected", || Witness::new(explanation(), add.iter().copied().chain([read])));
+        if let Some(read) = first_sight.filter(|read| attempted.is_none_or(|at| at > read.completed)) {
+            finding.report("unexpected", || Witness::unexpected(read, &value.brief(), *add));
             continue;
         }
         recovered += usize::from(first_sight.is_some() && add.is_some_and(|add| add.outcome == Outcome::Info));
         let proofs = add.filter(|add| add.is_ok()).into_iter().chain(first_sight);
         let Some(proof) = proofs.min_by_key(|proof| proof.completed) else { continue };
-        if first_sight.is_none() && !reads.last().is_some_and(|last| proof.precedes(last)) {
+        let is_in_last_read = seen_in.last().is_some_and(|number| number + 1 == reads.len());
+        if !is_in_last_read && !reads.last().is_some_and(|last| proof.precedes(last)) {
             unread += 1;
             continue;
         }
@@ -96,15 +89,16 @@ fn judge_absence(
     let Some(miss) = reads[..reads.len() - seen_since].last().copied().filter(|miss| proof.precedes(miss)) else {
         return;
     };
-    // A read that overlaps the miss may have come after it.
-    let return_to_sight =
-        seen_in.last().map(|number| reads[*number]).filter(|read| read.invoked > miss.invoked).or_else(|| {
-            seen_in.iter().map(|number| reads[*number]).find(|read| read.index != proof.index && !read.precedes(miss))
-        });
+    // As in Jepsen, reads are ordered by their invocations.
+    let return_to_sight = seen_in.last().map(|number| reads[*number]).filter(|read| read.invoked > miss.invoked);
     let missed =
         || format!("#{} showed {} in the set, and the later read #{} lacks it", proof.index, value.brief(), miss.index);
     match return_to_sight {
-        None => finding.report("lost", || Witness::new(missed() + ". No read after that has it.", [proof, miss])),
+        None if checker.is_in_mid_run && (checker.model == Model::Set || checker.options.allow_stale) => {
+            finding.doubt("an element is missing so far")
+        }
+        None => finding
+            .report("lost", || Witness::new(missed() + ". No read that began after that one has it.", [proof, miss])),
         Some(_) if checker.options.allow_stale => finding.count("stale", 1),
         Some(read) => finding.report("stale", || {
             Witness::new(format!("{}, though #{} has it.", missed(), read.index), [proof, miss, read])

@@ -5,8 +5,8 @@ use serde::Serialize;
 use crate::base::duration::Period;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::verdict::Verdict;
-use crate::check::history::History;
 use crate::check::history::activity::Activity;
+use crate::check::history::{History, Keep};
 use crate::check::models::budget::{DEFAULT_MEGABYTES, DEFAULT_TIME};
 use crate::check::models::{Budget, Checker, Finding, Options};
 use crate::cli::terminal::Terminal;
@@ -37,10 +37,10 @@ pub struct HistoryArgs {
 }
 
 impl HistoryArgs {
-    pub fn open(&self) -> Result<(History, Budget)> {
+    pub fn open(&self, keep: Keep) -> Result<(History, Budget)> {
         let budget = Budget::new(self.time_limit.0, self.memory_limit);
         let path = if self.file.is_dir() { self.file.join("history.jsonl") } else { self.file.clone() };
-        Ok((History::open(&path, budget.bytes)?, budget))
+        Ok((History::open(&path, budget.bytes, keep)?, budget))
     }
 }
 
@@ -52,7 +52,7 @@ struct Judged<'a> {
 }
 
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
-    let (history, finding) = match args.source.open() {
+    let (history, finding) = match args.source.open(Keep::WhatChecksNeed) {
         Err(error) if error.kind == ErrorKind::Inconclusive => {
             (History::default(), Finding { doubts: vec![error.message], ..Finding::default() })
         }

@@ -14,22 +14,8 @@ use line::{Config, Said};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::shown;
 use crate::check::trace::observed::{OpTime, ReplicaSet, What};
-use crate::plan::Plan;
 
 pub const VERBOSITY: &str = r#"{"replication":{"verbosity":3,"heartbeats":0}}"#;
-
-/// Makes each member log what the checker needs.
-pub fn raise_verbosity(plan: &mut Plan) {
-    const FLAG: &str = "--setParameter=logComponentVerbosity=";
-    let commands = plan.services.iter_mut().filter_map(|service| Some(&mut service.init.as_mut()?.command));
-    for command in commands.filter(|command| command.iter().any(|word| word.starts_with("--replSet="))) {
-        let chosen = command.extract_if(.., |word| word.starts_with(FLAG)).last();
-        let chosen = chosen.and_then(|word| serde_yaml::from_str(&word[FLAG.len()..]).ok());
-        let mut levels: serde_json::Map<_, _> = chosen.unwrap_or_default();
-        levels.extend(serde_json::from_str::<serde_json::Map<_, _>>(VERBOSITY).expect("it is JSON"));
-        command.push(format!("{FLAG}{}", serde_json::Value::Object(levels)));
-    }
-}
 
 /// A folder stands for the files below it that have `.log` in their names.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<ReplicaSet>> {
@@ -116,7 +102,8 @@ fn owner<'a>(file: &LogFile, known: &[(&LogFile, Owner<'a>)], is_members: bool) 
         a.zip(b).take_while(|(a, b)| a == b).count()
     }
     let likeness = |other: &LogFile| {
-        let [(folder, name), (other_folder, other_name)] = [file, other].map(|it| crate::base::tree::split(&it.name));
+        let [(folder, name), (other_folder, other_name)] =
+            [file, other].map(|it| it.name.rsplit_once('/').unwrap_or(("", &it.name)));
         let in_names = shared(name.bytes().chain([0]), other_name.bytes().chain([0]));
         (folder == other_folder, shared(folder.split('/'), other_folder.split('/')), in_names)
     };

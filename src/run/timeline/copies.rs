@@ -83,13 +83,14 @@ impl<C: Cluster> Timeline<'_, C> {
                 return Ok(());
             };
             let path = histories::next_file(self.run.folder);
-            let unreadable = histories::tidy(
+            let damage = histories::tidy(
                 BufReader::new(found.content),
                 BufWriter::new(File::create(&path)?),
                 epoch,
                 injections,
             )?;
-            for (is_cut_short, line) in unreadable {
+            for (line, is_cut_short) in [(damage.garbled_line, false), (damage.cut_line, true)] {
+                let Some(line) = line else { continue };
                 self.emit(Event::HistoryLineUnreadable { history: name.into(), line, is_cut_short });
             }
             copies.push((name.to_owned(), path));

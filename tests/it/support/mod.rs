@@ -8,6 +8,7 @@ pub mod porcupine;
 pub mod registry;
 pub mod server;
 pub mod setups;
+pub mod simulation;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -17,6 +17,7 @@ use crate::base::error::Result;
 use crate::base::json::{as_mapping, entries_mut, items, set_entry};
 use crate::base::tree::{Entry, Tree};
 use crate::bundle::Bundle;
+use crate::check::places::{HISTORY_VARIABLE, REHEARSAL_VARIABLE};
 use crate::plan::compose::Mount;
 use crate::plan::compose::text;
 use crate::plan::{Plan, Service};
@@ -55,7 +56,8 @@ impl Instruments {
             ("ANTITHESIS_OUTPUT_DIR", format!("{SDK_FOLDER}/{name}")),
             ("ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{LEASED_FOLDER}/{name}")),
             ("ANTITHESIS_STOP_FAULTS", format!("{TOOLS_FOLDER}/stop_faults")),
-            ("TOPO_HISTORIES", HISTORY_FOLDER.into()),
+            (HISTORY_VARIABLE, HISTORY_FOLDER.into()),
+            (REHEARSAL_VARIABLE, "1".into()),
         ];
         if self.holds_points {
             variables.push(("TOPO_HOOK", format!("{TOOLS_FOLDER}/hook")));

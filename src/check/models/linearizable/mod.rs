@@ -1,17 +1,17 @@
 //! Linearizability of registers, locks and key-value stores, one key at a time.
 
+mod narrow;
 mod register;
 mod search;
 #[cfg(test)]
 mod tests;
 mod witness;
 
-use indexmap::IndexMap;
 use register::{Effect, Register, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use search::{Call, Ending, search};
 
-use super::{Checker, FailedCas, Finding, Model, NilRead, State, moment_of};
+use super::{Checker, FailedCas, Finding, Model, NilRead, State, Table, moment_of};
 use crate::base::error::{Error, Result};
 use crate::check::history::{Datum, NEVER, Operation, Outcome};
 
@@ -21,27 +21,32 @@ struct Problem<'a> {
     register: Register,
     start: Value,
     calls: Vec<Call>,
+    /// Whether any operation can have changed the value, even one that was left out of the calls.
+    may_have_changed: bool,
 }
 
 pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     let mut open = problems(checker)?;
     finding.count("keys", open.len());
-    if open.iter().flat_map(|problem| &problem.calls).all(|call| call.effect.tested().is_none()) {
-        finding.doubt("nothing was read, so any order would do");
-    }
+    let has_read = open.iter().flat_map(|problem| &problem.calls).any(|call| call.effect.tested().is_some());
+    finding.doubt_unless_exercised(open.iter().any(|problem| problem.may_have_changed), has_read);
+    open.retain(|problem| {
+        let call = first_without_a_source(problem);
+        call.inspect(|call| finding.report("nonlinearizable", || witness::explain_sourceless(problem, *call, checker)))
+            .is_none()
+    });
     // In rounds of growing effort, so that one hard key cannot hide another's violation.
     let mut effort = 1_usize << 16;
     while !open.is_empty() && finding.anomalies.is_empty() {
         open.retain_mut(|problem| {
-            if let Some(call) = first_without_a_source(problem) {
-                finding.report("nonlinearizable", || witness::explain_sourceless(problem, call, checker.history));
-                return false;
-            }
-            let most_steps = effort.saturating_add(32 * problem.calls.len());
-            match search(&problem.calls, &mut problem.register, problem.start, most_steps, &checker.budget) {
+            let calls = narrow::with_deadlines(&problem.calls, problem.start);
+            let mut steps = effort.saturating_add(32 * calls.len());
+            match search(&calls, &mut problem.register, problem.start, &mut steps, &checker.budget) {
                 Ending::Ordered(_) => {}
-                Ending::Stuck { call, steps } => finding.report("nonlinearizable", || {
-                    witness::explain(problem, call, steps, checker.history, &checker.budget)
+                Ending::Stuck { call } => finding.report("nonlinearizable", || {
+                    // It may be a write that got its deadline from the true culprit.
+                    let culprit = problem.calls.iter().position(|other| other.completed == calls[call].completed);
+                    witness::explain(problem, culprit.unwrap_or(call), checker.history, &checker.budget)
                 }),
                 Ending::OutOf(resource) => finding.doubt(format!("the {resource} budget ran out")),
                 Ending::OutOfSteps => return true,
@@ -64,9 +69,9 @@ pub fn state_after(checker: &Checker, operation: &Operation) -> Result<State> {
     };
     calls.retain(|call| call.invoked <= now && (call.completed <= now || !call.effect.only_observes()));
     calls.iter_mut().for_each(|call| call.is_optional = call.completed > now);
-    let order = match search(&calls, &mut register, start, usize::MAX, &checker.budget) {
+    let order = match search(&calls, &mut register, start, &mut { usize::MAX }, &checker.budget) {
         Ending::Ordered(order) => order,
-        Ending::Stuck { call, .. } => {
+        Ending::Stuck { call } => {
             let stuck = operations[calls[call].operation].index;
             return Err(Error::failed(format!("there is no such state: no legal order gets past #{stuck}")));
         }
@@ -101,20 +106,24 @@ fn problems<'a>(checker: &Checker<'a>) -> Result<Vec<Problem<'a>>> {
         _ => &["read", "write", "cas"],
     })?;
     let initial = initial_value(checker)?;
-    let mut problems: IndexMap<&Datum, Problem> = IndexMap::new();
+    let mut problems: Table<&Datum, Problem> = Table::default();
     for (number, operation) in history.operations.iter().enumerate() {
         let key = &operation.key;
         let problem = problems.entry(key).or_insert_with(|| {
             let mut register = Register::default();
-            Problem { key, start: register.number(&initial), register, calls: Vec::new() }
+            Problem { key, start: register.number(&initial), register, calls: Vec::new(), may_have_changed: false }
         });
         let Operation { invoked, completed, .. } = *operation;
         let effect = effect_of(checker, operation, &mut problem.register)?;
+        problem.may_have_changed |= effect.is_some_and(|effect| match effect {
+            Effect::Swap(from, _) => from == problem.start,
+            _ => !effect.only_observes(),
+        });
         let is_optional = completed == NEVER;
         problem.calls.extend(effect.map(|effect| Call { operation: number, effect, invoked, completed, is_optional }));
     }
     for Problem { register, calls, .. } in problems.values_mut() {
-        drop_unobserved(calls);
+        narrow::drop_unobserved(calls);
         register.expect(calls.iter().map(|call| call.effect));
     }
     Ok(problems.into_values().collect())
@@ -169,19 +178,9 @@ fn first_without_a_source(problem: &Problem) -> Option<usize> {
             effect => effect.written().map(|value| first_written.entry(value).or_insert(call.invoked)),
         };
     }
-    problem.calls.iter().position(|call| match call.effect {
-        Effect::Read(value) | Effect::Swap(value, _) => {
-            !call.is_optional && first_written.get(&value).is_none_or(|at| *at > call.completed)
-        }
-        _ => false,
-    })
-}
-
-/// A write that timed out, and whose value nobody looked for, may as well not have happened.
-fn drop_unobserved(calls: &mut Vec<Call>) {
-    if calls.iter().any(|call| matches!(call.effect, Effect::Differs(_) | Effect::Append(_))) {
-        return;
-    }
-    let tested: FxHashSet<Value> = calls.iter().filter_map(|call| call.effect.tested()).collect();
-    calls.retain(|call| call.completed != NEVER || call.effect.written().is_some_and(|value| tested.contains(&value)));
+    let lacks_source = |call: &Call, value| first_written.get(&value).is_none_or(|at| *at > call.completed);
+    problem
+        .calls
+        .iter()
+        .position(|call| !call.is_optional && narrow::needed(call).is_some_and(|it| lacks_source(call, it)))
 }

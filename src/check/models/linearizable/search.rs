@@ -29,7 +29,6 @@ pub enum Ending {
     /// No order gets past this call's completion.
     Stuck {
         call: usize,
-        steps: usize,
     },
     OutOfSteps,
     OutOf(&'static str),
@@ -119,8 +118,14 @@ struct Search<'a> {
 }
 
 /// `calls` are in order of invocation.
-pub fn search(calls: &[Call], register: &mut Register, start: Value, most_steps: usize, budget: &Budget) -> Ending {
-    Search::new(calls, register).run(start, most_steps, budget)
+pub fn search(
+    calls: &[Call],
+    register: &mut Register,
+    start: Value,
+    steps_left: &mut usize,
+    budget: &Budget,
+) -> Ending {
+    Search::new(calls, register).run(start, steps_left, budget)
 }
 
 impl<'a> Search<'a> {
@@ -157,13 +162,14 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn run(mut self, start: Value, most_steps: usize, budget: &Budget) -> Ending {
+    fn run(mut self, start: Value, steps_left: &mut usize, budget: &Budget) -> Ending {
         let (mut path, mut most_moves) = (Vec::<Frame>::new(), 100_000);
         let mut arrival = Some((Place { value: start, ordered: 0, spent: 0, first_group: 0 }, None));
         let mut furthest = self.by_completion.iter().next().unwrap_or_default();
-        for steps in 0..most_steps {
+        while *steps_left > 0 {
+            *steps_left -= 1;
             // One step can offer thousands of moves.
-            if steps % 4096 == 4095 || self.moves.len() > most_moves {
+            if steps_left.is_multiple_of(4096) || self.moves.len() > most_moves {
                 most_moves = most_moves.max(self.moves.len() + 100_000);
                 if let Some(resource) = budget.exhausted(self.bytes()) {
                     return Ending::OutOf(resource);
@@ -177,7 +183,7 @@ impl<'a> Search<'a> {
                     self.offer_moves(place, due, matches!(arrived_by, Some(Move::Spend(_))));
                 }
             }
-            let Some(frame) = path.last() else { return Ending::Stuck { call: furthest, steps } };
+            let Some(frame) = path.last() else { return Ending::Stuck { call: furthest } };
             if self.moves.len() > frame.first_move {
                 arrival = self
                     .moves

@@ -109,7 +109,7 @@ fn a_stale_read_in_a_long_history_has_a_witness_of_three() {
 fn conventions_and_keys_change_the_verdict() {
     let register = || model(Model::CasRegister);
     for (lines, options, by_default) in [
-        ("0 ok read nil -> 0", Options { init: Some(0.into()), ..register() }, "nonlinearizable"),
+        ("0 ok read nil -> 0 | 0 ok write 1 -> 1", Options { init: Some(0.into()), ..register() }, "nonlinearizable"),
         (
             "0 ok write 1 -> 1 | 0 ok read nil -> 1 | 0 ok read nil -> nil",
             Options { nil_read: Some(NilRead::Any), ..register() },

@@ -1,9 +1,13 @@
 //! Finds and names cycles of dependencies. Whether there is a forbidden one is decided in linear
 //! time, by components. Only the search for a short one to show is cut off.
 
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
 use super::dependencies::{Dependencies, DependencyKind, Edge};
-use super::graph::{Arc, Graph, Node};
-use crate::check::models::Consistency;
+use super::graph::{Arc, Node, components, shortest_path};
+use super::groups::Groups;
+use crate::check::models::options::Isolation;
 
 /// Transactions only, each edge leading to the next.
 pub type Cycle = Vec<Edge>;
@@ -21,12 +25,12 @@ enum Shape {
 }
 
 impl Shape {
-    fn forbidden_by(level: Consistency) -> &'static [Self] {
+    fn forbidden_by(level: Isolation) -> &'static [Self] {
         let all = &[Self::Writes, Self::Flow, Self::OneAntiDependency, Self::NonAdjacent, Self::Any];
         match level {
-            Consistency::ReadCommitted => &all[..2],
-            Consistency::SnapshotIsolation => &all[..4],
-            _ => all,
+            Isolation::ReadCommitted => &all[..2],
+            Isolation::Snapshot => &all[..4],
+            Isolation::Serializable => all,
         }
     }
 
@@ -39,40 +43,56 @@ impl Shape {
     }
 
     /// The kind of edge that sets it apart from the shapes before it.
-    fn mark(self, in_real_time: bool) -> DependencyKind {
+    fn mark(self, precedence: Option<DependencyKind>) -> DependencyKind {
         match self {
-            Self::Writes if in_real_time => DependencyKind::RealTime,
-            Self::Writes => DependencyKind::WriteWrite,
+            Self::Writes => precedence.unwrap_or(DependencyKind::WriteWrite),
             Self::Flow => DependencyKind::WriteRead,
             _ => DependencyKind::ReadWrite,
         }
     }
 }
 
-/// The shortest cycle found of each kind that `level` forbids.
-pub fn find(dependencies: &Dependencies, level: Consistency) -> Vec<(String, Cycle)> {
-    let Dependencies { edges, nodes } = dependencies;
-    let arcs = edges.iter().map(|edge| Arc { from: edge.from, to: edge.to, label: 0, is_free: false });
-    let components = Graph::new(*nodes, arcs).components();
-    let tangled: Vec<Edge> =
-        edges.iter().filter(|edge| components[edge.from as usize] == components[edge.to as usize]).copied().collect();
-
+/// The shortest cycle found of each kind that is forbidden.
+pub fn find(dependencies: &Dependencies) -> Vec<(String, Cycle)> {
+    let (tangled, nodes) = tangle(dependencies);
     let mut found: Vec<(String, Cycle)> = Vec::new();
-    let has_real_time = tangled.iter().any(|edge| edge.kind == DependencyKind::RealTime);
-    for in_real_time in [false, true].into_iter().filter(|wanted| !tangled.is_empty() && (has_real_time || !wanted)) {
-        for shape in Shape::forbidden_by(level) {
-            keep_shortest(&mut found, search(&tangled, *nodes, *shape, in_real_time, |_| true));
+    let precedence = tangled.iter().map(|edge| edge.kind).find(|kind| is_precedence(*kind));
+    for precedence in [None].into_iter().chain(precedence.map(Some)) {
+        for shape in Shape::forbidden_by(dependencies.isolation) {
+            keep_shortest(&mut found, search(&tangled, nodes.len(), *shape, precedence, |_| true));
         }
         // A search that was cut off may have missed a plainer cycle that lies within one that was found.
         let readers: rustc_hash::FxHashSet<Node> =
             found.iter().flat_map(|(_, cycle)| cycle).map(|edge| edge.from).collect();
-        if level != Consistency::ReadCommitted && !readers.is_empty() {
+        if dependencies.isolation != Isolation::ReadCommitted && !readers.is_empty() {
             let is_start = |edge: &Edge| readers.contains(&edge.from);
-            keep_shortest(&mut found, search(&tangled, *nodes, Shape::OneAntiDependency, in_real_time, is_start));
+            keep_shortest(&mut found, search(&tangled, nodes.len(), Shape::OneAntiDependency, precedence, is_start));
         }
+    }
+    for edge in found.iter_mut().flat_map(|(_, cycle)| cycle) {
+        (edge.from, edge.to) = (nodes[edge.from as usize], nodes[edge.to as usize]);
     }
     found.sort_by_key(|(_, cycle)| cycle.len());
     found
+}
+
+/// The edges that lie on any cycle. Their nodes are numbered anew, by their places in the set.
+fn tangle(dependencies: &Dependencies) -> (Vec<Edge>, IndexSet<Node, FxBuildHasher>) {
+    let graph = Groups::new(dependencies.nodes, |add| dependencies.each(|edge| add(edge.from, edge.to)));
+    let components = components(&graph, |to| *to);
+    drop(graph);
+    let (mut edges, mut nodes) = (Vec::new(), IndexSet::default());
+    dependencies.each(|edge| {
+        if components[edge.from as usize] == components[edge.to as usize] {
+            let [from, to] = [edge.from, edge.to].map(|node| nodes.insert_full(node).0 as Node);
+            edges.push(Edge { from, to, ..edge });
+        }
+    });
+    (edges, nodes)
+}
+
+fn is_precedence(kind: DependencyKind) -> bool {
+    matches!(kind, DependencyKind::Process | DependencyKind::RealTime)
 }
 
 fn keep_shortest(found: &mut Vec<(String, Cycle)>, more: Vec<Cycle>) {
@@ -90,7 +110,7 @@ fn search(
     edges: &[Edge],
     nodes: usize,
     shape: Shape,
-    in_real_time: bool,
+    precedence: Option<DependencyKind>,
     is_start: impl Fn(&Edge) -> bool,
 ) -> Vec<Cycle> {
     // Each node has a twin, which is entered by a read-write edge and cannot be left by one.
@@ -105,15 +125,16 @@ fn search(
             })
         };
         match edge.kind {
-            kind if !shape.allows(kind) || (kind == DependencyKind::RealTime && !in_real_time) => [None, None],
+            kind if !shape.allows(kind) || (is_precedence(kind) && precedence.is_none()) => [None, None],
             _ if !has_twins => [arc(0, 0), None],
             DependencyKind::ReadWrite => [arc(0, 1), None],
             DependencyKind::Onward => [arc(0, 0), arc(1, 1)],
             _ => [arc(0, 0), arc(1, 0)],
         }
     };
-    let graph = Graph::new(2 * nodes, edges.iter().zip(0..).flat_map(arcs).flatten());
-    let components = graph.components();
+    let graph =
+        Groups::new(2 * nodes, |add| edges.iter().zip(0..).flat_map(arcs).flatten().for_each(|arc| add(arc.from, arc)));
+    let components = components(&graph, |arc| arc.to);
     let is_in_cycle = |arc: &Arc| components[arc.from as usize] == components[arc.to as usize];
     let kind = |arc: &Arc| edges[arc.label as usize].kind;
     let may_follow =
@@ -121,14 +142,14 @@ fn search(
 
     let (mut cycles, mut work) = (Vec::new(), 0);
     for first in graph
-        .arcs
+        .items
         .iter()
-        .filter(|arc| is_in_cycle(arc) && kind(arc) == shape.mark(in_real_time) && is_start(&edges[arc.label as usize]))
+        .filter(|arc| is_in_cycle(arc) && kind(arc) == shape.mark(precedence) && is_start(&edges[arc.label as usize]))
     {
-        if work > 4 * graph.arcs.len() + 1_000_000 {
+        if work > 4 * graph.items.len() + 1_000_000 {
             break;
         }
-        let rest = graph.shortest_path(first.to, first.from, may_follow, &mut work);
+        let rest = shortest_path(&graph, (first.to, first.from), may_follow, &mut work);
         cycles.extend(rest.map(|rest| simplify(&[&[*first], &rest[..]].concat(), edges)));
     }
     cycles
@@ -169,5 +190,9 @@ fn name(cycle: &Cycle) -> String {
         _ if has_adjacent => "G2",
         _ => "G-nonadjacent",
     };
-    format!("{name}{}", if count(DependencyKind::RealTime) > 0 { "-realtime" } else { "" })
+    match (count(DependencyKind::RealTime), count(DependencyKind::Process)) {
+        (0, 0) => name.into(),
+        (0, _) => format!("{name}-process"),
+        _ => format!("{name}-realtime"),
+    }
 }

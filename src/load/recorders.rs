@@ -1,0 +1,58 @@
+//! Which test templates record a history, going by what their files say.
+
+use std::collections::BTreeSet;
+
+use memchr::memmem;
+
+use super::checks::RECORDER;
+use crate::base::error::Result;
+use crate::base::files::MAX_TEXT_BYTES;
+use crate::base::tree::{self, Entry, Tree};
+use crate::check::places::{CHECKER, HISTORY_FOLDER, HISTORY_VARIABLE};
+
+/// What a file that records has in it.
+#[derive(Clone)]
+pub struct Signs(Vec<String>);
+
+impl Signs {
+    pub fn new() -> Self {
+        let imports = ["from history import", "history.History("];
+        Self([HISTORY_VARIABLE, HISTORY_FOLDER, CHECKER].into_iter().chain(imports).map(String::from).collect())
+    }
+
+    /// Adds the ways to name each of these libraries that records, by itself or through another.
+    pub fn learn<'a>(&mut self, libraries: impl Iterator<Item = (&'a str, &'a Entry)>) -> Result<()> {
+        let libraries = libraries.map(|(path, entry)| Ok((tree::split(path).1, text(entry)?)));
+        let mut unknown: Vec<_> = libraries.collect::<Result<_>>()?;
+        unknown.retain(|(name, _)| !RECORDER.contains(name));
+        while let Some(found) = unknown.iter().position(|(_, text)| self.are_in(text)) {
+            let name = unknown.swap_remove(found).0;
+            let imports =
+                name.strip_suffix(".py").map(|module| [format!("import {module}"), format!("from {module} ")]);
+            self.0.extend(imports.into_iter().flatten().chain([format!("/{name}")]));
+        }
+        Ok(())
+    }
+
+    /// `tests` is what a container has in its templates' folder.
+    pub fn recording_templates(mut self, tests: &Tree) -> Result<BTreeSet<String>> {
+        self.learn(tests.iter().filter(|(path, _)| path.starts_with("helper_")))?;
+        let mut templates = BTreeSet::new();
+        for (path, entry) in tests.iter().filter(|(path, _)| !path.starts_with("helper_")) {
+            let Some((template, _)) = path.split_once('/') else { continue };
+            if !templates.contains(template) && self.are_in(&text(entry)?) {
+                templates.insert(template.to_owned());
+            }
+        }
+        Ok(templates)
+    }
+
+    fn are_in(&self, text: &[u8]) -> bool {
+        self.0.iter().any(|sign| memmem::find(text, sign.as_bytes()).is_some())
+    }
+}
+
+/// Enough for a compiled command's strings.
+fn text(entry: &Entry) -> Result<Vec<u8>> {
+    if let Entry::File { content, .. } = entry { content.head(16 * MAX_TEXT_BYTES) } else { Ok(Vec::new()) }
+}

@@ -1,0 +1,36 @@
+//! What each container will have in its templates' folder, as far as that can be seen without an engine.
+
+use std::collections::HashMap;
+
+use super::compose::Mount;
+use super::{Plan, Service, TEST_FOLDER};
+use crate::base::error::Result;
+use crate::base::json::items;
+use crate::base::tree::{self, Tree};
+
+impl Plan {
+    /// One tree for each service.
+    pub fn test_files(&self) -> Result<Vec<Tree>> {
+        let in_images = self.images.iter().map(|image| Ok((image.reference.as_str(), image.files_below(TEST_FOLDER)?)));
+        let in_images: HashMap<_, _> = in_images.collect::<Result<_>>()?;
+        let of_service = |service: &Service| {
+            let mut tests = in_images.get(service.image.as_str()).cloned().unwrap_or_default();
+            tests.graft("", self.mounted_tests(service));
+            tests
+        };
+        Ok(self.services.iter().map(of_service).collect())
+    }
+
+    fn mounted_tests(&self, service: &Service) -> Tree {
+        let mut tests = Tree::default();
+        for mount in items(&service.definition["volumes"]).iter().map(Mount::parse) {
+            let (Some(source), Some(target)) = (mount.bundle_path(), tree::normalise(&mount.target)) else { continue };
+            if let Some((inside, at)) = tree::overlap(&target, TEST_FOLDER) {
+                let source = tree::join(&source, inside);
+                self.files.get(&source).into_iter().for_each(|entry| tests.insert(at, entry.clone()));
+                tests.graft(at, self.files.below(&source).map(|(path, entry)| (path, entry.clone())).collect());
+            }
+        }
+        tests
+    }
+}
