@@ -86,7 +86,7 @@ fn a_compose_setup_s_containers_share_one_history_whatever_is_killed() {
     assert_eq!(run("one", "./eventually_topo_check"), [None, Some(false)]);
     assert_eq!(run("one", "./parallel_driver_generate a; ./eventually_topo_check"), [Some(true), Some(false)]);
     assert_eq!(run("two", "./parallel_driver_generate b"), [Some(true), Some(true)]);
-    let killed = r#"printf %s "{\"process\":9,\"type\":\"invoke\",\"f\":\"generate\"}{\"process\":9,\"ty""#;
+    let killed = r#"printf "{\"process\":9,\"type\":\"invoke\",\"f\":\"generate\"}\n{\"process\":9,\"ty""#;
     assert_eq!(
         run("two", &format!("{{ {killed} >>$TOPO_HISTORIES/ids.jsonl; }}; ./eventually_topo_check")),
         [Some(true); 2]
