@@ -46,7 +46,7 @@ impl Loader<'_> {
         let (mut name, mut service, mut heirs) = (name.to_owned(), service.clone(), Vec::new());
         while let Some(extends) = service.remove("extends") {
             let path = ["services", &name, "extends"];
-            validate::check(&extends, &schema::EXTENDS, &path, &mut self.demanded)?;
+            validate::check(&extends, &schema::EXTENDS, &path, &mut self.validation)?;
             if heirs.len() == MAX_DEPTH {
                 let problem = format!("services extend each other in a circle, or more than {MAX_DEPTH} deep");
                 return Err(extends.origin.locate(&path, Error::input(problem)));

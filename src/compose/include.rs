@@ -18,7 +18,7 @@ const PLACE: &[&str] = &["include"];
 impl Loader<'_> {
     pub(super) fn apply_includes(&mut self, document: &mut Node, scope: &Scope) -> Result<()> {
         let Some(includes) = document.remove("include").filter(|includes| !includes.is_null()) else { return Ok(()) };
-        validate::check(&includes, &schema::INCLUDE, PLACE, &mut self.demanded)?;
+        validate::check(&includes, &schema::INCLUDE, PLACE, &mut self.validation)?;
         for entry in includes.items() {
             let included = self.included(entry, scope)?;
             for (section, resources) in included.entries().filter(|(section, _)| SECTIONS.contains(section)) {
@@ -58,7 +58,7 @@ impl Loader<'_> {
             env_files.read(&shown(&file), &self.read_text(&file)?)?;
         }
         for assignment in env_files.assignments {
-            self.demanded.extend(Unresolved::in_assignment(&assignment, &assignment.demanded));
+            self.validation.demanded.extend(Unresolved::in_assignment(&assignment, &assignment.demanded));
             self.variables_read.extend(assignment.needs);
         }
         Ok(env_files.variables)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use super::merge::{self, Resets};
-use super::text::{Interpolation, Unresolved};
+use super::text::Interpolation;
 use super::{long_forms, schema, validate};
 use crate::base::error::{Error, Result};
 use crate::base::fence::Fence;
@@ -31,7 +31,7 @@ pub struct Loader<'a> {
     /// How many were read, counting an empty file as one.
     pub documents: usize,
     pub variables_read: BTreeSet<String>,
-    pub demanded: Vec<Unresolved>,
+    pub validation: validate::Validation,
     /// The files that are being read, outermost first.
     pub(super) open_files: Vec<PathBuf>,
     weight: usize,
@@ -39,8 +39,8 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(main: &'a Scope) -> Self {
-        let (files, documents, variables_read, demanded, open_files, weight) = Default::default();
-        Self { main, files, documents, variables_read, demanded, open_files, weight }
+        let (files, documents, variables_read, validation, open_files, weight) = Default::default();
+        Self { main, files, documents, variables_read, validation, open_files, weight }
     }
 
     pub fn load_project(&mut self, files: &[PathBuf], scope: &Scope) -> Result<Node> {
@@ -53,7 +53,7 @@ impl<'a> Loader<'a> {
                 self.apply_includes(&mut document, scope)?;
                 merge::merge(&mut model, document, &[])?;
                 merge::drop_repeats(&mut model, &[]);
-                validate::check(&model, &schema::FILE, &[], &mut self.demanded)?;
+                validate::check(&model, &schema::FILE, &[], &mut self.validation)?;
                 long_forms::lengthen_all(&mut model);
             }
             self.open_files.pop();
@@ -70,7 +70,7 @@ impl<'a> Loader<'a> {
                 return Err(document.origin.locate(&[] as &[&str], Error::input("expected a mapping")));
             }
             let resets = Resets::take_from(&mut document);
-            let (read, demanded) = (&mut self.variables_read, &mut self.demanded);
+            let (read, demanded) = (&mut self.variables_read, &mut self.validation.demanded);
             Interpolation { variables, shipped: &self.main.variables, read, demanded }
                 .apply(&mut document, &mut Vec::new())?;
             self.charge(&document)?;

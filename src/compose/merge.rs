@@ -157,12 +157,18 @@ pub fn drop_repeats(node: &mut Node, path: &[&str]) {
         drop_repeats(value, &[path, &[key]].concat());
     }
     let (Some(identity), Some(items)) = (identity(path), node.as_list_mut()) else { return };
-    // An item that has no identity is malformed, and the schema will say so.
-    let keyed = items.drain(..).enumerate().map(|(index, item)| (identity(&item).ok_or(index), item));
-    *items = keyed.collect::<IndexMap<_, _>>().into_values().collect();
+    // Compose compares mounts twice, and tidies their targets in between.
+    let as_written = (path.last() == Some(&"volumes")).then_some(volume::written_target as Identity);
+    for identity in as_written.into_iter().chain([identity]) {
+        // An item that has no identity is malformed, and the schema will say so.
+        let keyed = items.drain(..).enumerate().map(|(index, item)| (identity(&item).ok_or(index), item));
+        *items = keyed.collect::<IndexMap<_, _>>().into_values().collect();
+    }
 }
 
-fn identity(path: &[&str]) -> Option<fn(&Node) -> Option<String>> {
+type Identity = fn(&Node) -> Option<String>;
+
+fn identity(path: &[&str]) -> Option<Identity> {
     fn name(item: &Node) -> Option<String> {
         item.as_text()?.split('=').next().map(str::to_owned)
     }

@@ -79,7 +79,10 @@ impl Project {
         let scope = Scope { folder, variables };
         let mut loader = Loader::new(&scope);
         let mut model = loader.load_project(files, &scope)?;
-        let Loader { files: roots, documents, variables_read, demanded: mut unresolved, .. } = loader;
+        let Loader { files: roots, documents, variables_read, mut validation, .. } = loader;
+        validation.is_final = true;
+        validate::check(&model, &schema::FILE, &[], &mut validation)?;
+        let mut unresolved = validation.demanded;
         let Scope { folder, variables } = scope;
         long_forms::drop_defaults(&mut model);
         relocate::resolve_own_folder(&mut model);

@@ -12,19 +12,27 @@ use super::volume::ShortVolume;
 use crate::base::error::{Error, Result};
 use crate::base::yaml::{Dialect, Node, Shape};
 
-/// A value that is wrong for want of a variable goes to `demanded`, since that is the thing to mend.
-pub fn check(node: &Node, form: &Form, path: &[&str], demanded: &mut Vec<Unresolved>) -> Result<()> {
+#[derive(Default)]
+pub struct Validation {
+    /// A value that is wrong for want of a variable comes here, since that is the thing to mend.
+    pub demanded: Vec<Unresolved>,
+    /// Compose reads sizes, durations and commands only once no later file can replace them.
+    pub is_final: bool,
+}
+
+pub fn check(node: &Node, form: &Form, path: &[&str], validation: &mut Validation) -> Result<()> {
     let refuse = |error: Error| Err(node.origin.locate(path, error));
     match form {
         Form::Anything => Ok(()),
         Form::Either(forms) if let Some(form) = forms.iter().find(|form| form.takes_kind_of(node)) => {
-            check(node, form, path, demanded)
+            check(node, form, path, validation)
         }
         _ if !form.takes_kind_of(node) => refuse(mismatch(node, form)),
+        Form::Size | Form::Duration | Form::Command if !validation.is_final => Ok(()),
         Form::List(item) | Form::Set(item) => {
             let mut seen = HashSet::new();
             for (index, value) in node.items().iter().enumerate() {
-                check(value, item, &[path, &[&index.to_string()]].concat(), demanded)?;
+                check(value, item, &[path, &[&index.to_string()]].concat(), validation)?;
                 if matches!(form, Form::Set(_)) && !seen.insert((printed(value), value.as_text().is_some())) {
                     return Err(value
                         .origin
@@ -34,16 +42,16 @@ pub fn check(node: &Node, form: &Form, path: &[&str], demanded: &mut Vec<Unresol
             Ok(())
         }
         Form::Each(form) => {
-            node.entries().try_for_each(|(key, value)| check(value, form, &[path, &[key]].concat(), demanded))
+            node.entries().try_for_each(|(key, value)| check(value, form, &[path, &[key]].concat(), validation))
         }
-        Form::Keys(groups) => check_keys(node, groups, path, demanded),
+        Form::Keys(groups) => check_keys(node, groups, path, validation),
         _ => match (form.problem_with(&printed(node)), unset_variables(node)) {
             (Some(error), []) => refuse(error),
             (Some(_), unset) => {
                 let path: Vec<String> = path.iter().map(ToString::to_string).collect();
                 let place =
                     |name: &String| Unresolved { name: name.clone(), origin: node.origin.clone(), path: path.clone() };
-                demanded.extend(unset.iter().map(place));
+                validation.demanded.extend(unset.iter().map(place));
                 Ok(())
             }
             (None, _) => Ok(()),
@@ -51,7 +59,7 @@ pub fn check(node: &Node, form: &Form, path: &[&str], demanded: &mut Vec<Unresol
     }
 }
 
-fn check_keys(node: &Node, groups: &[(&str, Form)], path: &[&str], demanded: &mut Vec<Unresolved>) -> Result<()> {
+fn check_keys(node: &Node, groups: &[(&str, Form)], path: &[&str], validation: &mut Validation) -> Result<()> {
     let written = || groups.iter().flat_map(|(names, form)| names.split(' ').map(move |name| (name, form)));
     let known = || written().map(|(name, form)| (name.trim_end_matches('!'), form));
     for (key, value) in node.entries().filter(|(key, _)| !key.starts_with("x-")) {
@@ -60,7 +68,7 @@ fn check_keys(node: &Node, groups: &[(&str, Form)], path: &[&str], demanded: &mu
             let error = Error::input(format!("Compose knows no key `{key}` here"));
             return Err(value.origin.locate(&path, error.suggest(key, known().map(|(name, _)| name))));
         };
-        check(value, form, &path, demanded)?;
+        check(value, form, &path, validation)?;
     }
     match written().filter_map(|(name, _)| name.strip_suffix('!')).find(|name| node.get(name).is_none()) {
         Some(name) => Err(node.origin.locate(path, Error::input(format!("missing key `{name}`")))),

@@ -41,8 +41,11 @@ impl<'a> ShortVolume<'a> {
     }
 }
 
-/// Where an entry of either form is mounted.
+/// Where an entry of either form is mounted, as that is spelt.
+pub fn written_target(entry: &Node) -> Option<String> {
+    entry.text_at("target").or_else(|| Some(ShortVolume::parse(entry.as_text()?).ok()?.target)).map(str::to_owned)
+}
+
 pub fn target(entry: &Node) -> Option<String> {
-    let written = entry.text_at("target").or_else(|| Some(ShortVolume::parse(entry.as_text()?).ok()?.target))?;
-    Some(tree::normalise(written).unwrap_or_else(|| written.to_owned()))
+    written_target(entry).map(|written| tree::normalise(&written).unwrap_or(written))
 }

@@ -20,9 +20,11 @@ enum Outcome {
 
 #[test]
 fn a_bundle_means_to_compose_what_its_source_does() {
-    let range = std::env::var("TOPO_SETUPS").unwrap_or("0..120".into());
-    let (first, last) = range.split_once("..").unwrap();
-    let seeds: Vec<u64> = (first.parse().unwrap()..last.parse().unwrap()).collect();
+    let seeds: Vec<u64> = match std::env::var("TOPO_SETUPS").as_ref().map(|range| range.split_once("..").unwrap()) {
+        Ok((first, last)) => (first.parse().unwrap()..last.parse().unwrap()).collect(),
+        // The last two have a mount that is spelt two ways, and a bad size that a later file replaces.
+        Err(_) => (0..120).chain([915, 1189]).collect(),
+    };
     let outcomes: Vec<(u64, Outcome)> = std::thread::scope(|scope| {
         let halves = seeds.chunks(seeds.len().div_ceil(2));
         let work = |half: &[u64]| half.iter().map(|seed| (*seed, compare(*seed))).collect::<Vec<_>>();
