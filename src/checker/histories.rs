@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::assertions::Checked;
 use crate::base::error::Result;
-use crate::check::history::{Datum, History};
+use crate::check::history::{Datum, History, Keep};
 use crate::check::models::{Budget, Checker, Options};
 
 /// For each history. Antithesis's time is paid for, and its memory is shared with the system under test.
@@ -33,7 +33,7 @@ pub fn check(files: &[PathBuf], is_closing: bool) -> Vec<Checked> {
 
 fn check_one(name: &str, path: &Path, is_closing: bool) -> Result<Checked> {
     let budget = Budget::new(if is_closing { CLOSING_TIME } else { TIME_IN_MID_RUN }, MEGABYTES);
-    let (history, damage) = History::open_recording(path, budget.bytes)?;
+    let (history, damage) = History::open_recording(path, budget.bytes, Keep::WhatChecksNeed)?;
     let awaits_final_reads = *history.declaration.get("final_reads") == Datum::Bool(true) && !history.has_final_reads;
     let mut checker = Checker::new(&history, Options::default(), budget)?;
     checker.is_in_mid_run = !is_closing || awaits_final_reads;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::event::Event;
 use super::recording::{self, Damage};
+use super::steps;
 use super::stream::{Problem, each_event};
 use super::{DECLARE, Datum, FINAL_READS_DONE, History, NARRATOR, NEMESIS, NEVER, Operation, Outcome};
 use crate::base::error::{Context, Error, Result};
@@ -42,7 +43,7 @@ impl History {
     }
 
     /// For a file that commands appended to, and may still be appending to.
-    pub fn open_recording(path: &Path, most_bytes: usize) -> Result<(Self, Damage)> {
+    pub fn open_recording(path: &Path, most_bytes: usize, keep: Keep) -> Result<(Self, Damage)> {
         /// About what a byte of text becomes.
         const GROWTH: u64 = 4;
         let name = files::shown(path);
@@ -52,7 +53,7 @@ impl History {
         if size * GROWTH > most_bytes as u64 {
             return Err(too_large());
         }
-        let mut pairing = Pairing { keep: Keep::WhatChecksNeed, ..Pairing::default() };
+        let mut pairing = Pairing { keep, ..Pairing::default() };
         let damage = recording::tidy(BufReader::new(file.take(size)), |event, line| {
             pairing.take(event, line, 0).map(drop).map_err(|why| std::io::Error::other(format!("line {line}: {why}")))
         });
@@ -145,9 +146,8 @@ impl Pairing {
     /// Returns whether the operation's values were dropped.
     fn pack(&mut self, number: usize) -> bool {
         let operation = &mut self.history.operations[number];
-        let length = |value: &Datum| value.list().map(<[Datum]>::len);
         let value = if operation.is_ok() { &operation.output } else { &operation.input };
-        if operation.input.is_nil() || length(value) == length(&operation.input) {
+        if operation.input.is_nil() || steps::answers(value, &operation.input) {
             operation.steps = self.history.steps.pack(value);
         }
         // Under any other name, another model may want the values.

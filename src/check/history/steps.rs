@@ -60,6 +60,18 @@ fn parts(step: &Datum) -> Option<(Verb, &Datum, &Datum)> {
     Some((verb, key, value))
 }
 
+/// Whether the two have the same steps, but for what was read, and for values that were left to be chosen.
+pub fn answers(told: &Datum, asked: &Datum) -> bool {
+    let (told, asked) = (told.list().unwrap_or_default(), asked.list().unwrap_or_default());
+    let fits = |(told, asked)| match (parts(told), parts(asked)) {
+        (Some((verb, key, value)), Some(asked)) => {
+            (verb, key) == (asked.0, asked.1) && (verb == Verb::Read || asked.2.is_nil() || value == asked.2)
+        }
+        _ => true,
+    };
+    told.len() == asked.len() && told.iter().zip(asked).all(fits)
+}
+
 impl Steps {
     /// `None` unless `transaction` is a list of steps.
     pub fn pack(&mut self, transaction: &Datum) -> Option<Range<u32>> {

@@ -18,7 +18,7 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     if history.operations.iter().filter(is_good_read).all(|read| read.output.entries().is_empty()) {
         finding.doubt("no read found an account");
     }
-    finding.doubt_unless_exercised(checker.may_have_done(|f| f == "transfer"), true);
+    finding.doubt_unless_exercised(true, checker.may_have_read_a_write(|f| f == "transfer"));
     let sum =
         |read: &Operation| read.output.entries().iter().filter_map(|(_, balance)| balance.int()).map(i128::from).sum();
     let total: i128 = options.total.map_or_else(|| sum(first), i128::from);

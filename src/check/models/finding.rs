@@ -114,12 +114,12 @@ impl Finding {
         }
     }
 
-    /// A history proves something only if the state may have changed, and was looked at.
-    pub fn doubt_unless_exercised(&mut self, has_written: bool, has_read: bool) {
+    /// A history proves something only if some read could have seen some write.
+    pub fn doubt_unless_exercised(&mut self, has_read: bool, could_see_a_write: bool) {
         if !has_read {
             self.doubt("nothing was read, so any order would do");
-        } else if !has_written {
-            self.doubt("no write can have taken effect, so the reads show nothing");
+        } else if !could_see_a_write {
+            self.doubt("no write can have taken effect before a read of it, so the reads show nothing");
         }
     }
 

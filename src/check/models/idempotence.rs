@@ -55,7 +55,7 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
         finding.doubt("no id came up twice, so there was nothing to compare");
     }
 
-    finding.doubt_unless_exercised(checker.may_have_done(|f| f.starts_with("create")), true);
+    finding.doubt_unless_exercised(true, checker.may_have_done(|f| f.starts_with("create")));
 
     finding.count("ids", records.len());
     finding.count("timed_out_creates", 0);

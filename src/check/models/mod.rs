@@ -115,6 +115,17 @@ impl<'a> Checker<'a> {
         (self.history.has_final_reads || is_marked()) && self.are_final_reads_finished() && !self.is_in_mid_run
     }
 
+    /// Whether a write of some key may have happened by the time that any other operation on that key succeeded.
+    fn may_have_read_a_write(&self, is_write: impl Fn(&str) -> bool) -> bool {
+        let (writes, reads): (Vec<_>, Vec<_>) = self.history.operations.iter().partition(|it| is_write(&it.f));
+        let mut first_writes = Table::default();
+        writes
+            .iter()
+            .filter(|write| write.is_possible())
+            .for_each(|write| _ = first_writes.entry(&write.key).or_insert(*write));
+        reads.iter().any(|read| read.is_ok() && first_writes.get(&read.key).is_some_and(|write| !read.precedes(write)))
+    }
+
     fn may_have_done(&self, is_write: impl Fn(&str) -> bool) -> bool {
         self.history.operations.iter().any(|operation| operation.is_possible() && is_write(&operation.f))
     }

@@ -16,16 +16,16 @@ struct Element<'a> {
 /// What a queue's history shows that may or may not be a fault.
 #[derive(Default)]
 struct Suspicions<'a> {
-    /// Each with the last operation that took from its queue.
-    perhaps_lost: Vec<[&'a Operation; 2]>,
+    /// Each enqueue with the last operation that took from its queue, and why it may not be lost.
+    perhaps_lost: Vec<([&'a Operation; 2], &'static str)>,
     redelivered: Vec<(&'a Datum, [&'a Operation; 2])>,
 }
 
 pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     let history = checker.history;
     history.expect_functions(&["enqueue", "dequeue", "drain"])?;
-    let has_read = history.operations.iter().any(|take| take.f != "enqueue" && take.is_ok());
-    finding.doubt_unless_exercised(checker.may_have_done(|f| f == "enqueue"), has_read);
+    let has_read = history.operations.iter().any(|take| take.f != "enqueue" && (take.is_ok() || found_it_empty(take)));
+    finding.doubt_unless_exercised(has_read, checker.may_have_done(|f| f == "enqueue"));
     let (mut suspicions, is_finished) =
         (Suspicions::default(), checker.are_final_reads_finished() && !checker.is_in_mid_run);
     for operations in history.by_key().values() {
@@ -34,12 +34,10 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
 
     // Neither makes a history invalid, and both help to explain one that is.
     let is_invalid = !finding.anomalies.is_empty();
-    for pair in suspicions.perhaps_lost {
+    for (pair, excuse) in suspicions.perhaps_lost {
         match is_invalid {
-            true => finding.report("lost", || explain_loss(pair, ", unless to a dequeue or drain that timed out")),
-            false => {
-                finding.doubt("an element never came out, and a dequeue or drain that timed out may have taken it")
-            }
+            true => finding.report("lost", || explain_loss(pair, &format!(", though {excuse}"))),
+            false => finding.doubt(format!("an element never came out, but {excuse}")),
         }
     }
     finding.count("delivered_again", suspicions.redelivered.len());
@@ -60,7 +58,8 @@ fn check_one<'a>(
     finding: &mut Finding,
 ) -> Result<()> {
     let takes = || operations.iter().copied().filter(|take| take.f != "enqueue");
-    let last_take = takes().rfind(|take| take.is_ok()).filter(|_| is_finished);
+    let last_take = takes().rfind(|take| take.is_ok() || found_it_empty(take)).filter(|_| is_finished);
+    let was_emptied = checker.has_read_to_the_end() || last_take.is_some_and(found_it_empty);
     let (mut missing, mut is_undrained) = (Vec::new(), false);
     for (value, Element { enqueues, failure, mut deliveries }) in elements(checker, operations)? {
         deliveries.sort_by_key(|delivery| delivery.completed);
@@ -85,12 +84,27 @@ fn check_one<'a>(
 
     let room = |take: &Operation| if take.f == "drain" { missing.len() } else { 1 };
     let excused: usize = takes().filter(|take| take.outcome == Outcome::Info).map(room).sum();
-    if missing.len() <= excused {
-        suspicions.perhaps_lost.extend(missing);
+    if !was_emptied || missing.len() <= excused {
+        let excuse = if was_emptied {
+            "a dequeue or drain that timed out may have taken it"
+        } else {
+            "the queue was not drained"
+        };
+        suspicions.perhaps_lost.extend(missing.into_iter().map(|pair| (pair, excuse)));
     } else {
         missing.into_iter().for_each(|pair| finding.report("lost", || explain_loss(pair, "")));
     }
     Ok(())
+}
+
+/// Jepsen's clients call an empty dequeue a failure.
+fn found_it_empty(take: &Operation) -> bool {
+    let says_so = |word: &Datum| matches!(word.text(), Some("empty" | "exhausted"));
+    match take.outcome {
+        Outcome::Ok => take.f == "drain" || take.output.is_nil(),
+        Outcome::Fail => says_so(&take.output) || says_so(take.extra.get("error")),
+        Outcome::Info => false,
+    }
 }
 
 fn explain_loss([enqueue, last]: [&Operation; 2], unless: &str) -> Witness {

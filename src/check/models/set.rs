@@ -20,7 +20,9 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     let count = |what| finding.counts.get(what).copied().unwrap_or(0);
     match (count("elements_checked"), count("never_read")) {
         (0, _) => finding.doubt("no element was both added and looked for"),
-        (_, 1..) if checker.model == Model::Set => finding.doubt("no read followed the last acknowledged add"),
+        (_, 1..) if checker.model == Model::Set || checker.has_read_to_the_end() => {
+            finding.doubt("no read followed the last acknowledged add")
+        }
         _ => {}
     }
     Ok(())
@@ -69,6 +71,9 @@ fn check_one(checker: &Checker, operations: &[&Operation], finding: &mut Finding
         }
         checked += 1;
         judge_absence(checker, value, proof, seen_in, &reads, finding);
+    }
+    if reads.is_empty() && unread > 0 {
+        finding.doubt("a set was added to and never read");
     }
     finding.count("elements_checked", checked);
     finding.count("never_read", unread);

@@ -47,6 +47,8 @@ fn sets() {
         ("0 ok read nil -> [1 3] | 0 ok read nil -> [1]", "valid", "lost"),
         ("2 invoke read nil | 0 ok read nil -> [1 3] | 2 ok read [1]", "valid", "valid"),
         ("0 ok read nil -> [1] | 0 ok add 5 -> 5 | 0 info read nil -> nil", "unknown", "valid"),
+        ("0 ok read nil -> [1] | 0 ok add 5 -> 5 | :topo info final-reads-done nil", "unknown", "unknown"),
+        ("0 ok read nil -> [1] | 0 ok add 5 :key 2 -> 5", "unknown", "unknown"),
         ("0 fail read nil -> nil", "unknown", "unknown"),
     ] {
         let lines = format!("{adds} | {reads}");
@@ -119,6 +121,8 @@ fn queues() {
         ("0 ok drain nil -> [1 2]", "unexpected", "unexpected"),
         ("2 info dequeue nil -> nil | 0 ok drain nil -> []", "unknown", "unknown"),
         ("0 ok drain nil -> [1] | 0 ok enqueue 4 -> 4", "unknown", "unknown"),
+        ("0 ok dequeue nil -> 3", "unknown", "unknown"),
+        ("0 ok dequeue nil -> 3 | 0 fail dequeue nil -> :empty", "lost", "lost"),
         (":topo info declare {:final_reads true} | 0 ok dequeue nil -> 3", "unknown", "unknown"),
     ] {
         let [lax, strict] = [false, true].map(|exactly_once| Options { exactly_once, ..model(Model::TotalQueue) });
@@ -132,6 +136,7 @@ fn logs() {
     let send = |offset, value| format!("0 ok send [[:send 7 {value}]] -> [[:send 7 [{offset} {value}]]]");
     let sends = [send(0, 'a'), send(2, 'b'), send(3, 'c')].join(" | ");
     let poll = |process, records| format!("{process} ok poll [[:poll]] -> [[:poll {{\"7\" [{records}]}}]]");
+    let seek = || "1 ok assign [7] :seek-to-beginning? true -> [7]".to_owned();
     let all = poll(1, "[0 a] [2 b] [3 c]");
     for (rest, expected) in [
         (vec![poll(1, "[0 a]"), poll(1, "[2 b] [3 c]")], "valid"),
@@ -141,7 +146,10 @@ fn logs() {
         (vec![all.clone(), poll(2, "[0 a]"), poll(2, "[3 c]")], "skipped"),
         (vec![all.clone(), "2 ok subscribe [7] -> [7]".into(), poll(2, "[0 a]"), poll(2, "[3 c]")], "valid"),
         (vec![all.clone(), poll(1, "[3 c]")], "reordered"),
-        (vec![all.clone(), "1 ok assign [7] :seek-to-beginning? true -> [7]".into(), all.clone()], "valid"),
+        (vec![all.clone(), seek(), all.clone()], "valid"),
+        (vec![all.clone(), seek(), poll(1, "[2 b] [3 c]")], "skipped"),
+        (vec![all.clone(), seek(), poll(1, ""), ":topo info final-reads-done nil".into()], "lost"),
+        (vec!["0 info send [[:send 7 d]] -> nil".into(), poll(1, "[0 a] [1 d] [2 b] [3 c]")], "reordered"),
         (vec![all.clone(), poll(1, "[4 c]")], "duplicated"),
         (vec![all.clone(), poll(1, "[4 d]")], "unexpected"),
         (vec![all.clone(), "3 info send [[:send 7 d]] -> nil".into(), poll(2, "[3 d]")], "inconsistent-offsets"),
@@ -160,6 +168,9 @@ fn watches() {
         ("1 -> [[2 x 1]]", "unknown"),
         ("1 :final? true -> [[2 x 1]]", "lost"),
         ("1 -> [[2 x 1]] | 1 ok watch nil -> [[5 x nil]]", "missed"),
+        ("1 :key x -> [[2 x 1]] | 2 ok watch 1 :final? true -> [[2 x 1] [3 y 2] [5 x nil]]", "valid"),
+        ("6 -> [[6 x 7]] | 0 ok put 7 :key x -> 7 :revision 6", "unexpected"),
+        ("9 -> [] | 0 info put 7 :key x -> 7 | 1 ok watch 4 -> [[4 x 7] [5 x nil]]", "reordered"),
         ("3 -> [[5 x nil]]", "missed"),
         ("3 -> [[2 x 1] [3 y 2]]", "too-early"),
         ("1 -> [[2 x 1]] | 1 ok watch nil -> [[2 x 1]]", "duplicated"),
@@ -176,6 +187,9 @@ fn reads_show_nothing_if_no_write_can_have_taken_effect() {
     for (kind, lines) in [
         (Model::CasRegister, "0 fail write 1 -> 1 | 1 info cas [1 2] -> [1 2] | 0 ok read nil -> nil"),
         (Model::Kv, "0 ok get nil -> nil"),
+        (Model::Kv, "0 ok get nil :key 1 -> nil | 0 ok put 5 :key 1 -> 5 | 0 ok get nil :key 2 -> nil"),
+        (Model::Counter, "0 ok read nil -> 0 | 0 ok add 1 -> 1"),
+        (Model::RwRegister, "0 ok txn nil -> [[:r 1 nil]] | 0 ok txn nil -> [[:w 1 1] [:r 2 nil]]"),
         (Model::Counter, "0 fail add 1 -> 1 | 0 ok read nil -> 0"),
         (Model::Bank, "0 fail transfer {} -> {} | 0 ok read nil -> {0 5}"),
         (Model::SetFull, "0 fail add 1 -> 1 | 0 ok read nil -> []"),

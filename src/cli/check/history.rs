@@ -3,9 +3,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::base::duration::Period;
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::verdict::Verdict;
 use crate::check::history::activity::Activity;
+use crate::check::history::recording::Damage;
 use crate::check::history::{History, Keep};
 use crate::check::models::budget::{DEFAULT_MEGABYTES, DEFAULT_TIME};
 use crate::check::models::{Budget, Checker, Finding, Options};
@@ -26,6 +27,9 @@ pub struct Args {
 pub struct HistoryArgs {
     /// JSON Lines, a JSON array or EDN; or a run's folder
     file: PathBuf,
+    /// The file is as commands recorded it: pass over what a kill cut short
+    #[arg(long)]
+    recording: bool,
     /// Give up, with an unknown verdict, after this long
     #[arg(long, value_name = "DURATION", default_value = DEFAULT_TIME)]
     time_limit: Period,
@@ -40,6 +44,14 @@ impl HistoryArgs {
     pub fn open(&self, keep: Keep) -> Result<(History, Budget)> {
         let budget = Budget::new(self.time_limit.0, self.memory_limit);
         let path = if self.file.is_dir() { self.file.join("history.jsonl") } else { self.file.clone() };
+        if self.recording {
+            return match History::open_recording(&path, budget.bytes, keep)? {
+                (history, Damage { garbled_line: Some(line), .. }) => {
+                    Err(Error::input(format!("{}:{line}: this is no event", history.file)))
+                }
+                (history, _) => Ok((history, budget)),
+            };
+        }
         Ok((History::open(&path, budget.bytes, keep)?, budget))
     }
 }

@@ -55,8 +55,7 @@ fn log_fits(history: &History, key: i64) -> bool {
                 got.is_empty() || log.windows(got.len()).any(|part| part.iter().zip(got).all(|(a, b)| is_at(a, b)))
             };
             let in_order = |at: usize, (offset, send): &(i64, &Operation)| {
-                let is_own_earlier =
-                    |other: &Operation| send.is_ok() && other.process == send.process && other.precedes(send);
+                let is_own_earlier = |other: &Operation| other.process == send.process && other.precedes(send);
                 log[at + 1..].iter().all(|(later, other)| later != offset && !is_own_earlier(other))
             };
             stretches.values().all(is_a_stretch)
@@ -82,7 +81,7 @@ fn watches_fit(history: &History, changes: &[(i64, &Operation)]) -> bool {
     let in_order = |a: &(i64, &Operation), b| {
         let (later, write): &(i64, &Operation) = b;
         let is_known_first = write.precedes(a.1) || (!write.is_ok() && is_seen_before(b, a.1));
-        a.1.key != write.key || (a.0 != *later && !(a.1.is_ok() && is_known_first))
+        a.1.key != write.key || (a.0 != *later && !is_known_first)
     };
     let fits = |watch: &&Operation| {
         let (from, got) = (watch.input.int().unwrap(), watch.output.list().unwrap());

@@ -14,7 +14,7 @@ type Add<'a> = (&'a Operation, i128);
 
 pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     checker.history.expect_functions(&["add", "read"])?;
-    finding.doubt_unless_exercised(checker.may_have_done(|f| f == "add"), true);
+    finding.doubt_unless_exercised(true, checker.may_have_read_a_write(|f| f == "add"));
     checker.history.by_key().values().try_for_each(|operations| check_one(checker, operations, finding))
 }
 

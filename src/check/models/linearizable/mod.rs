@@ -8,7 +8,6 @@ mod tests;
 mod witness;
 
 use register::{Effect, Register, Value};
-use rustc_hash::FxHashMap;
 use search::{Call, Ending, search};
 
 use super::{Checker, FailedCas, Finding, Model, NilRead, State, Table, moment_of};
@@ -21,15 +20,21 @@ struct Problem<'a> {
     register: Register,
     start: Value,
     calls: Vec<Call>,
-    /// Whether any operation can have changed the value, even one that was left out of the calls.
-    may_have_changed: bool,
+    /// When the first operation began that can have changed the value, even one that was left out of the calls.
+    first_change: Option<usize>,
 }
 
 pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     let mut open = problems(checker)?;
     finding.count("keys", open.len());
-    let has_read = open.iter().flat_map(|problem| &problem.calls).any(|call| call.effect.tested().is_some());
-    finding.doubt_unless_exercised(open.iter().any(|problem| problem.may_have_changed), has_read);
+    let last_read = |problem: &Problem| {
+        let reads = problem.calls.iter().filter(|call| !call.is_optional && call.effect.tested().is_some());
+        reads.map(|read| read.completed).max()
+    };
+    finding.doubt_unless_exercised(
+        open.iter().any(|problem| last_read(problem).is_some()),
+        open.iter().any(|problem| problem.first_change.is_some() && problem.first_change < last_read(problem)),
+    );
     open.retain(|problem| {
         let call = first_without_a_source(problem);
         call.inspect(|call| finding.report("nonlinearizable", || witness::explain_sourceless(problem, *call, checker)))
@@ -111,19 +116,20 @@ fn problems<'a>(checker: &Checker<'a>) -> Result<Vec<Problem<'a>>> {
         let key = &operation.key;
         let problem = problems.entry(key).or_insert_with(|| {
             let mut register = Register::default();
-            Problem { key, start: register.number(&initial), register, calls: Vec::new(), may_have_changed: false }
+            Problem { key, start: register.number(&initial), register, calls: Vec::new(), first_change: None }
         });
         let Operation { invoked, completed, .. } = *operation;
         let effect = effect_of(checker, operation, &mut problem.register)?;
-        problem.may_have_changed |= effect.is_some_and(|effect| match effect {
+        let may_change = effect.is_some_and(|effect| match effect {
             Effect::Swap(from, _) => from == problem.start,
             _ => !effect.only_observes(),
         });
+        problem.first_change = problem.first_change.or(may_change.then_some(invoked));
         let is_optional = completed == NEVER;
         problem.calls.extend(effect.map(|effect| Call { operation: number, effect, invoked, completed, is_optional }));
     }
     for Problem { register, calls, .. } in problems.values_mut() {
-        narrow::drop_unobserved(calls);
+        narrow::drop_unobserved(calls, register.count());
         register.expect(calls.iter().map(|call| call.effect));
     }
     Ok(problems.into_values().collect())
@@ -171,14 +177,15 @@ fn effect_of(checker: &Checker, operation: &Operation, register: &mut Register) 
 
 /// A call that needs a value that nothing had begun to write. A search would have to try every order to show that.
 fn first_without_a_source(problem: &Problem) -> Option<usize> {
-    let mut first_written = FxHashMap::from_iter([(problem.start, 0)]);
-    for call in &problem.calls {
+    let mut first_written = vec![NEVER; problem.register.count()];
+    for call in problem.calls.iter().rev() {
         match call.effect {
             Effect::Append(_) => return None,
-            effect => effect.written().map(|value| first_written.entry(value).or_insert(call.invoked)),
+            effect => effect.written().map(|value| first_written[value as usize] = call.invoked),
         };
     }
-    let lacks_source = |call: &Call, value| first_written.get(&value).is_none_or(|at| *at > call.completed);
+    first_written[problem.start as usize] = 0;
+    let lacks_source = |call: &Call, value: Value| first_written[value as usize] > call.completed;
     problem
         .calls
         .iter()

@@ -1,13 +1,13 @@
 //! Spares the search most calls that may or may not have happened. Each such call can double its work.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::register::{Effect, Value};
 use super::search::Call;
 use crate::check::history::NEVER;
 
 /// An optional write may as well not have happened, unless it can lead to a value that a certain call looks for.
-pub fn drop_unobserved(calls: &mut Vec<Call>) {
+pub fn drop_unobserved(calls: &mut Vec<Call>, values: usize) {
     if calls.iter().any(|call| matches!(call.effect, Effect::Differs(_) | Effect::Append(_))) {
         return;
     }
@@ -18,13 +18,13 @@ pub fn drop_unobserved(calls: &mut Vec<Call>) {
             effect => open.extend(effect.tested().filter(|_| !call.is_optional)),
         }
     }
-    let mut wanted = FxHashSet::default();
+    let mut wanted = vec![false; values];
     while let Some(value) = open.pop() {
-        if wanted.insert(value) {
+        if !std::mem::replace(&mut wanted[value as usize], true) {
             open.extend(leads_to.remove(&value).unwrap_or_default());
         }
     }
-    calls.retain(|call| !call.is_optional || call.effect.written().is_some_and(|value| wanted.contains(&value)));
+    calls.retain(|call| !call.is_optional || call.effect.written().is_some_and(|value| wanted[value as usize]));
 }
 
 /// The only write of a value that was found has happened, and by the end of the call that found it.

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::check::history::Datum;
+use crate::check::history::steps::place;
 
 /// A number for each distinct value.
 pub type Value = u32;
@@ -47,7 +48,12 @@ pub struct Register {
 
 impl Register {
     pub fn number(&mut self, value: &Datum) -> Value {
-        self.values.get_index_of(value).unwrap_or_else(|| self.values.insert_full(value.clone()).0) as Value
+        place(&mut self.values, value)
+    }
+
+    /// Every value so far is below this, but for `UNSEEN`.
+    pub fn count(&self) -> usize {
+        self.values.len()
     }
 
     pub fn datum(&self, value: Value) -> Option<&Datum> {

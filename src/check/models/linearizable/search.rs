@@ -12,6 +12,8 @@ use super::register::{Effect, Register, UNSEEN, Value};
 use crate::check::history::NEVER;
 use crate::check::models::Budget;
 
+const STRETCH: usize = 256;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     /// Its place in the history's operations.
@@ -107,12 +109,15 @@ struct Search<'a> {
     by_completion: Chain,
     fingerprints: Vec<u128>,
     /// When the last call that looks for each value completes. `None` if appends make every value matter.
-    last_wanted: Option<FxHashMap<Value, usize>>,
+    last_wanted: Option<Vec<usize>>,
     unfinished: Vec<Alike>,
+    /// Spending one of those does not use it up.
+    may_repeat: bool,
     words: usize,
     spent_sets: Vec<u64>,
     /// Lists, through `visits`, of the sets of spent calls with which each place was reached.
-    visited: FxHashMap<(u128, Value), usize>,
+    /// There is a table for each stretch of the history, so that the one in use stays in the processor's cache.
+    visited: Vec<FxHashMap<(u128, Value), usize>>,
     visits: Vec<(usize, Option<usize>)>,
     moves: Vec<(Move, Value)>,
 }
@@ -125,6 +130,16 @@ pub fn search(
     steps_left: &mut usize,
     budget: &Budget,
 ) -> Ending {
+    // Which timed-out calls to spend is the hard part. What is stuck even if each may happen again and again is stuck.
+    if calls.iter().any(|call| call.completed == NEVER) {
+        let mut steps = *steps_left / 2;
+        *steps_left -= steps;
+        let ending = Search { may_repeat: true, ..Search::new(calls, register) }.run(start, &mut steps, budget);
+        *steps_left += steps;
+        if let Ending::Stuck { .. } = ending {
+            return ending;
+        }
+    }
     Search::new(calls, register).run(start, steps_left, budget)
 }
 
@@ -141,22 +156,23 @@ impl<'a> Search<'a> {
             Some(Alike { calls, spent: 0, first_bit })
         };
         let (mut random, words) = (fastrand::Rng::with_seed(0), open.len().div_ceil(64));
-        let wanted = finished
-            .iter()
-            .chain(&open)
-            .filter_map(|call| Some((calls[*call].effect.tested()?, calls[*call].completed)));
+        let mut last_wanted = vec![0; register.count()];
+        for call in finished.iter().chain(&open).map(|call| &calls[*call]) {
+            call.effect.tested().into_iter().for_each(|value| last_wanted[value as usize] = call.completed);
+        }
         let has_appends = calls.iter().any(|call| matches!(call.effect, Effect::Append(_)));
         Self {
             calls,
             register,
-            last_wanted: (!has_appends).then(|| wanted.collect()),
+            last_wanted: (!has_appends).then_some(last_wanted),
             by_invocation,
             by_completion: Chain::new(calls.len(), &finished),
             fingerprints: calls.iter().map(|_| random.u128(..)).collect(),
             unfinished: by_effect.into_values().scan(0, group).collect(),
+            may_repeat: false,
             words,
             spent_sets: vec![0; words],
-            visited: FxHashMap::default(),
+            visited: vec![FxHashMap::default(); calls.len() / STRETCH + 1],
             visits: Vec::new(),
             moves: Vec::new(),
         }
@@ -233,6 +249,7 @@ impl<'a> Search<'a> {
                 self.by_completion.remove(call);
                 place.ordered ^= self.fingerprints[call];
             }
+            Move::Spend(_) if self.may_repeat => {}
             Move::Spend(group) => {
                 let alike = &mut self.unfinished[group];
                 let (bit, earlier) = (alike.first_bit + alike.spent, place.spent);
@@ -255,22 +272,23 @@ impl<'a> Search<'a> {
                 self.by_invocation.restore(call);
                 self.by_completion.restore(call);
             }
-            Move::Spend(group) => self.unfinished[group].spent -= 1,
+            Move::Spend(group) => self.unfinished[group].spent -= usize::from(!self.may_repeat),
         }
     }
 
     fn is_new(&mut self, mut place: Place, due: usize) -> bool {
-        if self.last_wanted.as_ref().is_some_and(|last| last.get(&place.value) < Some(&self.calls[due].completed)) {
+        if self.last_wanted.as_ref().is_some_and(|last| last[place.value as usize] < self.calls[due].completed) {
             place.value = UNSEEN;
         }
         let set = |start: usize| &self.spent_sets[start..start + self.words];
         let is_subset =
             |other: usize| set(other).iter().zip(set(place.spent)).all(|(theirs, ours)| theirs & !ours == 0);
-        let latest = self.visited.get(&(place.ordered, place.value)).copied();
+        let visited = &mut self.visited[due / STRETCH];
+        let latest = visited.get(&(place.ordered, place.value)).copied();
         if std::iter::successors(latest, |visit| self.visits[*visit].1).any(|visit| is_subset(self.visits[visit].0)) {
             return false;
         }
-        self.visited.insert((place.ordered, place.value), self.visits.len());
+        visited.insert((place.ordered, place.value), self.visits.len());
         self.visits.push((place.spent, latest));
         true
     }
@@ -285,9 +303,9 @@ impl<'a> Search<'a> {
         path.iter().filter_map(taken).collect()
     }
 
-    /// With room for the table to double.
+    /// With room for the tables to double.
     fn bytes(&self) -> usize {
-        3 * 48 * self.visited.capacity()
+        4 * 48 * self.visits.len()
             + 24 * (self.visits.capacity() + self.moves.capacity())
             + 8 * self.spent_sets.capacity()
     }

@@ -106,10 +106,25 @@ fn a_stale_read_in_a_long_history_has_a_witness_of_three() {
 }
 
 #[test]
+fn a_wipe_is_found_among_many_timeouts_of_few_values() {
+    let mut random = Rng::with_seed(1);
+    let mut timeouts = |process| {
+        let [a, b] = [(); 2].map(|()| random.u8(..5));
+        format!("{process} info cas [{a} {b}] -> nil | {process}0 info write {a} -> nil | 0 ok read nil -> {b}\n")
+    };
+    let lines = (1001..1200).map(&mut timeouts).collect::<String>() + "0 ok write 1 -> 1 | 0 ok read nil -> nil";
+    assert_eq!(check(&history(&lines), model(Model::CasRegister)).anomalies[0].witness.operations.len(), 2);
+}
+
+#[test]
 fn conventions_and_keys_change_the_verdict() {
     let register = || model(Model::CasRegister);
     for (lines, options, by_default) in [
-        ("0 ok read nil -> 0 | 0 ok write 1 -> 1", Options { init: Some(0.into()), ..register() }, "nonlinearizable"),
+        (
+            "0 ok read nil -> 0 | 0 ok cas [0 1] -> [0 1]",
+            Options { init: Some(0.into()), ..register() },
+            "nonlinearizable",
+        ),
         (
             "0 ok write 1 -> 1 | 0 ok read nil -> 1 | 0 ok read nil -> nil",
             Options { nil_read: Some(NilRead::Any), ..register() },
@@ -120,7 +135,7 @@ fn conventions_and_keys_change_the_verdict() {
             register(),
             "valid",
         ),
-        ("0 ok write 5 :key 1 -> 5 | 0 ok read nil :key 2 -> nil", register(), "valid"),
+        ("0 ok write 5 :key 1 -> 5 | 0 ok read nil :key 2 -> nil | 0 ok read nil :key 1 -> 5", register(), "valid"),
     ] {
         assert_eq!([outcome(lines, register()), outcome(lines, options)], [by_default, "valid"], "{lines}");
     }

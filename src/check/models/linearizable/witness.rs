@@ -83,7 +83,7 @@ fn minimise(problem: &mut Problem, culprit: usize, budget: &Budget) -> Vec<usize
         };
         let mut weakened: Vec<Call> =
             calls.iter().take_while(|call| call.invoked < end).enumerate().filter_map(weaken).collect();
-        narrow::drop_unobserved(&mut weakened);
+        narrow::drop_unobserved(&mut weakened, register.count());
         register.expect(weakened.iter().map(|call| call.effect));
         let allowed = work_left / 16;
         let mut steps_left = allowed;

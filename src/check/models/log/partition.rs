@@ -23,6 +23,10 @@ struct Record<'a> {
 }
 
 impl<'a> Partition<'a> {
+    pub fn offset_of(&self, value: &Datum) -> Option<Offset> {
+        Some(self.records.get(value)?.place?.0)
+    }
+
     pub fn take(
         &mut self,
         history: &History,

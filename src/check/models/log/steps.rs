@@ -63,3 +63,8 @@ pub fn each<'a>(
     }
     Ok(())
 }
+
+pub fn polls(operation: &Operation) -> bool {
+    let is_poll = |step: &Datum| step.list().and_then(|step| step.first()?.text()) == Some("poll");
+    operation.f == "poll" || operation.input.list().unwrap_or_default().iter().any(is_poll)
+}

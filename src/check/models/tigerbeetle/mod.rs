@@ -21,7 +21,7 @@ const MOST_IDS_NAMED: usize = 200;
 
 pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     let order = Order::of(checker.history, finding)?;
-    finding.doubt_unless_exercised(checker.may_have_done(|f| f.starts_with("create")), true);
+    finding.doubt_unless_exercised(true, checker.may_have_done(|f| f.starts_with("create")));
     check_nothing_is_lost(&order, finding);
     check_real_time(&order, finding);
 

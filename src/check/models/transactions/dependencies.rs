@@ -81,6 +81,12 @@ impl<'a> Dependencies<'a> {
         Self { operations, versions, isolation, precedence, ends, unordered, commits, supposed: Vec::new(), nodes }
     }
 
+    /// The same at each stronger precedence, the strongest first.
+    pub fn strengthened(&self) -> impl Iterator<Item = Self> {
+        let stronger = [Precedence::RealTime, Precedence::Session].into_iter().take_while(|it| *it != self.precedence);
+        stronger.map(|precedence| Self::new(self.operations, self.versions, self.isolation, precedence))
+    }
+
     /// Puts each pair of runs in the order that their first writers ended.
     pub fn suppose(&mut self, pairs: &[[Run; 2]]) {
         for mut pair in pairs.iter().copied() {

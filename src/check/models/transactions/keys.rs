@@ -6,7 +6,7 @@ use super::graph::Node;
 use super::groups::Groups;
 use super::transaction;
 use crate::base::error::{Error, Result};
-use crate::check::history::steps::{Step, Steps, Symbol, Verb};
+use crate::check::history::steps::{self, Step, Steps, Symbol, Verb};
 use crate::check::history::{Datum, History, Operation, Outcome};
 use crate::check::models::options::Isolation;
 use crate::check::models::{Finding, Witness};
@@ -45,16 +45,12 @@ pub struct Write {
 impl<'a> Keys<'a> {
     /// `verb` is how the model's transactions write.
     pub fn of(history: &'a History, verb: Verb, isolation: Isolation, finding: &mut Finding) -> Result<Self> {
-        let (mut has_read, mut has_written) = (false, false);
         for transaction in &history.operations {
             let steps = history.steps_of(transaction);
             if transaction.steps.is_none() || steps.iter().any(|step| ![Verb::Read, verb].contains(&step.verb)) {
                 return Err(malformed(history, transaction, verb));
             }
-            has_read |= transaction.is_ok() && steps.iter().any(|step| step.verb == Verb::Read);
-            has_written |= transaction.is_possible() && steps.iter().any(|step| step.verb == verb);
         }
-        finding.doubt_unless_exercised(has_written, has_read);
         let touches = Groups::new(history.steps.keys.len(), |add| {
             for (transaction, by) in history.operations.iter().zip(0..) {
                 for number in transaction.steps.clone().unwrap_or_default() {
@@ -67,9 +63,25 @@ impl<'a> Keys<'a> {
         });
         let fates = history.operations.iter().map(|transaction| transaction.outcome).collect();
         let mut keys = Self { history, verb, isolation, touches, fates };
+        let has_read = keys.touches.items.iter().any(|touch| keys.is_read(touch));
+        finding.doubt_unless_exercised(
+            has_read,
+            (0..keys.touches.count() as u32).any(|key| keys.may_have_read_a_write(key)),
+        );
         finding.count("keys", keys.touches.count());
         finding.count("timed_out_and_took_effect", keys.settle_timeouts());
         Ok(keys)
+    }
+
+    fn is_read(&self, touch: &Touch) -> bool {
+        self.history.steps.all[touch.step as usize].verb == Verb::Read
+    }
+
+    fn may_have_read_a_write(&self, key: u32) -> bool {
+        let (touches, operation) = (self.touches.get(key), |touch: &Touch| &self.history.operations[touch.by as usize]);
+        let first_write = touches.iter().find(|touch| !self.is_read(touch) && operation(touch).is_possible());
+        first_write
+            .is_some_and(|write| touches.iter().any(|it| self.is_read(it) && !operation(it).precedes(operation(write))))
     }
 
     /// Returns how many turn out to have committed.
@@ -141,12 +153,12 @@ impl<'a> Keys<'a> {
 }
 
 fn malformed(history: &History, transaction: &Operation, verb: Verb) -> Error {
-    let lengths = [&transaction.input, &transaction.output].map(|value| value.list().map(<[Datum]>::len));
-    let why = match (lengths, verb) {
-        ([Some(asked @ 1..), Some(told)], _) if transaction.is_ok() && asked != told => {
+    let is_answered = transaction.is_ok() && !transaction.input.is_nil() && transaction.steps.is_none();
+    let why = match verb {
+        _ if is_answered && !steps::answers(&transaction.output, &transaction.input) => {
             "its completion has other steps"
         }
-        (_, Verb::Append) => "a transaction's value is a list of [append key element] and [r key list]",
+        Verb::Append => "a transaction's value is a list of [append key element] and [r key list]",
         _ => "a transaction's value is a list of [w key value] and [r key value]",
     };
     history.error(transaction, why)

@@ -47,6 +47,7 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     match write_order::search(&dependencies, &checker.budget) {
         Ending::Ordered => {}
         Ending::OutOf(resource) => finding.doubt(format!("the {resource} budget ran out")),
+        Ending::Tired => finding.doubt("the search for an order of writes gave up"),
         Ending::Impossible(pairs) => {
             dependencies.suppose(&pairs);
             let writers: Vec<Node> = pairs.iter().flatten().map(|run| run.first_writer).collect();

@@ -11,7 +11,8 @@ use super::groups::Groups;
 const SPACING: i64 = 1 << 10;
 
 pub struct Ranks {
-    predecessors: Groups<Node>,
+    /// By the arcs that it began with.
+    pub predecessors: Groups<Node>,
     /// For each node, the added arcs that lead to it, each with the caller's tag.
     added: FxHashMap<Node, Vec<(Node, usize)>>,
     ranks: Vec<i64>,
@@ -49,11 +50,6 @@ impl Ranks {
         self.ranks[node as usize]
     }
 
-    /// The highest rank among the nodes that lead to this one from the start. It could move down to just after that.
-    pub fn latest_before(&self, node: Node) -> i64 {
-        self.predecessors.get(node).iter().map(|earlier| self.of(*earlier)).max().unwrap_or(i64::MIN)
-    }
-
     /// Moves `from` and what leads to it down, as far as needed. If the arc would close a cycle, nothing changes,
     /// and the error has the tags of the added arcs on that cycle.
     pub fn add(&mut self, from: Node, to: Node, tag: usize) -> Result<(), Vec<usize>> {
@@ -81,8 +77,8 @@ impl Ranks {
         Ok(())
     }
 
-    /// Takes back the last arcs that were added to `to`, if they have this tag. The ranks stay right.
+    /// Takes back the arcs to `to` that have this tag. The ranks stay right.
     pub fn take_back(&mut self, to: Node, tag: usize) {
-        while self.added.get_mut(&to).and_then(|arcs| arcs.pop_if(|(_, other)| *other == tag)).is_some() {}
+        self.added.get_mut(&to).into_iter().for_each(|arcs| arcs.retain(|(_, other)| *other != tag));
     }
 }

@@ -18,6 +18,8 @@ pub struct Change<'a> {
     pub value: &'a Datum,
     /// The write that made it, or the watch that it came to.
     pub by: &'a Operation,
+    /// The write that made it. Among several that timed out, one that began no later.
+    writer: Option<&'a Operation>,
 }
 
 pub struct Changes<'a> {
@@ -46,7 +48,7 @@ impl std::fmt::Display for Change<'_> {
 /// A watch that broke off may still say what it had got.
 pub fn events<'a>(history: &History, watch: &'a Operation) -> Result<Vec<Change<'a>>> {
     let event = |event: &'a Datum| match event.list()? {
-        [Datum::Int(revision), key, value] => Some(Change { revision: *revision, key, value, by: watch }),
+        [Datum::Int(revision), key, value] => Some(Change { revision: *revision, key, value, by: watch, writer: None }),
         _ => None,
     };
     match watch.output.list().and_then(|events| events.iter().map(event).collect()) {
@@ -70,6 +72,8 @@ impl<'a> Changes<'a> {
             if first.value != change.value || (change.is_acknowledged() && first.by.invoked != change.by.invoked) {
                 let both = || format!("#{} has {first}, and #{} has {change}.", first.by.index, change.by.index);
                 finding.report("inconsistent-revisions", || Witness::new(both(), [first.by, change.by]));
+            } else if change.by.precedes(first.by) {
+                finding.report("unexpected", || Witness::unexpected(change.by, &change.to_string(), None));
             }
         };
         for by in writes.iter().copied().filter(|write| write.is_ok()) {
@@ -77,24 +81,24 @@ impl<'a> Changes<'a> {
             let revision =
                 revision.ok_or_else(|| history.error(by, "its completion needs the `revision` that it made"))?;
             let (key, value) = written(by);
-            learn(Change { revision, key, value, by });
+            learn(Change { revision, key, value, by, writer: Some(by) });
         }
         watches.sort_by_key(|watch| watch.completed);
         for watch in watches {
             events(history, watch)?.into_iter().for_each(&mut learn);
         }
         let mut changes = Self { all: known.into_values().collect(), by_key: FxHashMap::default() };
-        changes.all.iter().for_each(|change| changes.by_key.entry(change.key).or_default().push(*change));
-        changes.check_sources(&writes, finding);
+        changes.find_sources(&writes, finding);
         changes.check_real_time(finding);
+        changes.all.iter().for_each(|change| changes.by_key.entry(change.key).or_default().push(*change));
         Ok(changes)
     }
 
     /// A change that no write was told of needs one that timed out, and each of those makes one at most.
-    fn check_sources(&self, writes: &[&'a Operation], finding: &mut Finding) {
-        let mut unexplained: Table<_, Vec<Change>> = Table::default();
-        for change in self.all.iter().filter(|change| !change.is_acknowledged()) {
-            unexplained.entry((change.key, change.value)).or_default().push(*change);
+    fn find_sources(&mut self, writes: &[&'a Operation], finding: &mut Finding) {
+        let mut unexplained: Table<_, Vec<&mut Change>> = Table::default();
+        for change in self.all.iter_mut().filter(|change| !change.is_acknowledged()) {
+            unexplained.entry((change.key, change.value)).or_default().push(change);
         }
         let mut attempts: FxHashMap<_, Vec<&Operation>> = FxHashMap::default();
         for write in writes.iter().filter(|write| unexplained.contains_key(&written(write))) {
@@ -103,6 +107,8 @@ impl<'a> Changes<'a> {
         for (what, mut changes) in unexplained {
             let attempts = attempts.remove(&what).unwrap_or_default();
             let mut timed_out = attempts.iter().filter(|write| write.is_possible() && !write.is_ok()).peekable();
+            // The nth of them to happen began no sooner than the nth of those writes.
+            changes.iter_mut().zip(timed_out.clone()).for_each(|(change, write)| change.writer = Some(write));
             changes.sort_by_key(|change| change.by.completed);
             for change in
                 changes.iter().filter(|change| timed_out.next_if(|write| !change.by.precedes(write)).is_none())
@@ -124,17 +130,16 @@ impl<'a> Changes<'a> {
 
     /// A write comes after every change of its key that was known when it began.
     fn check_real_time(&self, finding: &mut Finding) {
-        let mut latest_begun: FxHashMap<&Datum, Change> = FxHashMap::default();
+        let mut latest_begun: FxHashMap<&Datum, (&Operation, &Change)> = FxHashMap::default();
         for change in &self.all {
-            let earlier = latest_begun.get(change.key).copied();
-            if let Some(earlier) = earlier.filter(|earlier| change.by.precedes(earlier.by)) {
-                let (first, second) = (change.by.index, earlier.by.index);
+            let latest = latest_begun.get(change.key).copied();
+            if let Some((write, earlier)) = latest.filter(|(write, _)| change.by.precedes(write)) {
+                let (first, second) = (change.by.index, write.index);
                 let both = || format!("#{first} had {change} before #{second} began, and that has {earlier}.");
-                finding.report("reordered", || Witness::new(both(), [change.by, earlier.by]));
+                finding.report("reordered", || Witness::new(both(), [change.by, write, earlier.by]));
             }
-            if change.is_acknowledged() && earlier.is_none_or(|earlier| earlier.by.invoked < change.by.invoked) {
-                latest_begun.insert(change.key, *change);
-            }
+            let is_later = |write: &&Operation| latest.is_none_or(|(other, _)| other.invoked < write.invoked);
+            latest_begun.extend(change.writer.filter(is_later).map(|write| (change.key, (write, change))));
         }
     }
 }

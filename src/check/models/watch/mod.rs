@@ -27,8 +27,8 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     let changes = Changes::of(history, finding)?;
     let watches = || history.operations.iter().filter(|watch| watch.f == "watch");
     let (mut streams, mut delivered) = (FxHashMap::<_, Stream>::default(), FxHashSet::default());
-    // For each key, and for nil: the latest watch of it, and the revision that this would get next.
-    let mut last_watches = FxHashMap::default();
+    // For each key, and for nil: the latest watch of it that may be final, and the revision that this would get next.
+    let (mut last_watches, has_marks) = (FxHashMap::default(), watches().any(|watch| watch.is_marked("final")));
     for watch in watches() {
         let stream = streams.entry((&watch.process, &watch.key)).or_default();
         if !watch.input.is_nil() {
@@ -40,22 +40,25 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
         delivered.extend(events.iter().map(Change::id));
         let watched = if watch.key.is_nil() { Some(&changes.all) } else { changes.by_key.get(&watch.key) };
         stream.follow(watch, &events, watched.map_or(&[], Vec::as_slice), finding);
-        last_watches
-            .extend(stream.checked_up_to.filter(|_| watch.is_ok()).map(|reached| (&watch.key, (watch, reached))));
+        last_watches.extend(
+            stream
+                .checked_up_to
+                .filter(|_| watch.is_ok() && (!has_marks || watch.is_marked("final")))
+                .map(|reached| (&watch.key, (watch, reached))),
+        );
         if !watch.is_ok() {
             *stream = Stream::default();
         }
     }
     finding.count("changes", delivered.len());
-    finding.doubt_unless_exercised(checker.may_have_done(|f| f != "watch"), !delivered.is_empty());
+    finding.doubt_unless_exercised(!delivered.is_empty(), checker.may_have_done(|f| f != "watch"));
 
     let is_finished = checker.has_read_to_the_end();
     for change in changes.all.iter().filter(|change| change.is_acknowledged()) {
         let covering = [change.key, &Datum::Nil].into_iter().filter_map(|key| last_watches.get(key));
-        let short =
-            covering.filter(|(watch, reached)| *reached <= change.revision && change.by.precedes(watch)).map(|it| it.0);
-        match short.max_by_key(|watch| watch.invoked).filter(|_| is_finished) {
-            Some(watch) => finding.report("lost", || {
+        let last = covering.max_by_key(|(watch, _)| watch.invoked).filter(|_| is_finished);
+        match last.filter(|(watch, reached)| *reached <= change.revision && change.by.precedes(watch)) {
+            Some((watch, _)) => finding.report("lost", || {
                 let explanation =
                     format!("#{} had {change}, and the final watch #{} lacks that.", change.by.index, watch.index);
                 Witness::new(explanation, [change.by, watch])
