@@ -49,11 +49,11 @@ fn edn(value: &Value) -> String {
     }
 }
 
-/// As JSON Lines and as EDN. An invalid one has a few faults, nine tenths of the way through.
+/// As JSON Lines and as EDN. An invalid one has a burst of faults, nine tenths of the way through.
 fn generate(model: &str, mut settings: Settings, is_valid: bool) -> [NamedTempFile; 2] {
     let files = [(); 2].map(|()| NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).expect("there is room for it"));
     let (late, mut index) = (settings.operations / 10 * 9, 0_u64);
-    settings.faults = (late, late + 100, if is_valid { 0.0 } else { 0.3 });
+    settings.faults = (late, late + 1000, if is_valid { 0.0 } else { 0.3 });
     let [mut as_json, mut as_edn] = files.each_ref().map(BufWriter::new);
     simulate(&mut *system(model), settings, &mut fastrand::Rng::with_seed(1), |event| {
         let mut event = event.clone();

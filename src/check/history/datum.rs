@@ -81,6 +81,7 @@ impl Datum {
 }
 
 impl From<&str> for Datum {
+    #[inline]
     fn from(text: &str) -> Self {
         Self::Text(text.into())
     }

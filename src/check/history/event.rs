@@ -22,7 +22,7 @@ pub struct Event {
 impl Event {
     pub(super) fn read(parser: &mut Parser) -> Result<Self, String> {
         let (mut event, mut kind) = (Self::default(), Datum::Nil);
-        parser.each_entry(|name, value| match name.text().unwrap_or_default() {
+        parser.each_entry(|name, value| match name {
             "index" => event.index = value.int(),
             "time" => event.time = value.int(),
             "process" => event.process = value,
@@ -30,7 +30,7 @@ impl Event {
             "f" => event.f = if let Datum::Text(f) = value { f } else { value.to_string().into() },
             "key" => event.key = value,
             "value" => event.value = value,
-            _ => event.extra.push((name, value)),
+            _ => event.extra.push((name.into(), value)),
         })?;
         event.outcome = match kind.text() {
             Some("invoke") => None,

@@ -75,7 +75,7 @@ impl Stream {
             (parser.bytes, parser.most_bytes) = (0, self.free_bytes);
             let next = parser.peek(0);
             let start = if next.is_ok() { parser.at } else { used };
-            let line = self.line + newlines(&text[used..start]);
+            let line = self.line + text[used..start].bytes().filter(|byte| *byte == b'\n').count();
             let event = match next {
                 Ok(None) => return Ok(used),
                 Ok(Some(bracket)) if self.opens_or_closes(bracket) => (parser.at += 1, Ok(None)).1,

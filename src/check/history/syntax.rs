@@ -1,6 +1,7 @@
 //! Reads EDN, as Clojure prints it. JSON is EDN with a colon after each key, so one parser takes both,
 //! and unlike a JSON library it keeps 128-bit ids exact.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use super::Datum;
@@ -21,8 +22,12 @@ pub struct Parser<'a> {
     open: Vec<Datum>,
 }
 
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b',' | b'\t' | b'\r' | b'\n')
+}
+
 fn ends_a_word(byte: u8) -> bool {
-    matches!(byte, b' ' | b',' | b'\t' | b'\r' | b'\n' | b'[' | b']' | b'(' | b')' | b'{' | b'}' | b'"' | b';')
+    is_space(byte) || matches!(byte, b'[' | b']' | b'(' | b')' | b'{' | b'}' | b'"' | b';')
 }
 
 impl<'a> Parser<'a> {
@@ -35,57 +40,77 @@ impl<'a> Parser<'a> {
     }
 
     /// The first byte of whatever comes next, which is not consumed.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self, depth: usize) -> Result<Option<u8>> {
+        self.at += self.rest().iter().take_while(|byte| is_space(**byte)).count();
+        match self.byte() {
+            Some(b';' | b'#' | b'^') => self.skip_asides(depth).map(|()| self.byte()),
+            first => Ok(first),
+        }
+    }
+
+    /// Passes over comments, discarded values and metadata.
+    #[cold]
+    fn skip_asides(&mut self, depth: usize) -> Result<()> {
         loop {
-            match self.byte() {
-                Some(b' ' | b',' | b'\t' | b'\r' | b'\n') => self.at += 1,
-                Some(first @ (b';' | b'#' | b'^')) if !self.skip_aside(depth)? => return Ok(Some(first)),
-                Some(b';' | b'#' | b'^') => {}
-                other => return Ok(other),
+            match self.rest() {
+                [space, ..] if is_space(*space) => self.at += 1,
+                [b';', ..] => _ = self.take_until(|byte| matches!(byte, b'\n' | b'\r'))?,
+                [b'#', b'_', ..] | [b'^', ..] => {
+                    self.at += if self.byte() == Some(b'#') { 2 } else { 1 };
+                    self.value(depth + 1)?;
+                }
+                _ => return Ok(()),
             }
         }
     }
 
-    /// Whether a comment, a discarded value or metadata came next.
-    #[cold]
-    fn skip_aside(&mut self, depth: usize) -> Result<bool> {
-        let length = match self.rest() {
-            [b';', ..] => return self.take_until(|byte| matches!(byte, b'\n' | b'\r')).map(|_| true),
-            [b'#', b'_', ..] => 2,
-            [b'^', ..] => 1,
-            _ => return Ok(false),
-        };
-        self.at += length;
-        self.value(depth + 1).map(|_| true)
-    }
-
     /// Calls `entry` for each key and value of the map that comes next, tagged or not.
-    pub fn each_entry(&mut self, mut entry: impl FnMut(Datum, Datum)) -> Result<()> {
+    pub fn each_entry(&mut self, mut entry: impl FnMut(&str, Datum)) -> Result<()> {
         if self.peek(0)? == Some(b'#') {
             self.take_until(ends_a_word)?;
         }
         if self.peek(0)? != Some(b'{') {
             return Err(format!("expected an event, which is a map, and found {}", self.value(0)?.brief()));
         }
-        self.entries(0, &mut entry)
-    }
-
-    fn entries(&mut self, depth: usize, entry: &mut impl FnMut(Datum, Datum)) -> Result<()> {
         self.at += 1;
-        while !self.closes(b'}', depth)? {
-            let is_quoted = self.byte() == Some(b'"');
-            let key = self.value(depth + 1)?;
-            // In `"key" :word` the colon begins a keyword, which reads the same without it.
-            if is_quoted && self.peek(depth)? == Some(b':') {
-                self.at += 1;
-            }
-            entry(key, self.value(depth + 1)?);
+        while !self.closes(b'}', 0)? {
+            let name = match self.byte() {
+                Some(b':') => Cow::Borrowed(&self.take_until(ends_a_word)?[1..]),
+                Some(b'"') => self.quoted_key(0)?,
+                _ => self.value(1)?.to_string().into(),
+            };
+            self.bytes += size_of::<Datum>();
+            entry(&name, self.value(1)?);
         }
         Ok(())
     }
 
-    #[inline]
+    fn map(&mut self, depth: usize) -> Result<Datum> {
+        let mut entries = Vec::new();
+        self.at += 1;
+        while !self.closes(b'}', depth)? {
+            let key = if self.byte() == Some(b'"') {
+                self.quoted_key(depth)?.as_ref().into()
+            } else {
+                self.value(depth + 1)?
+            };
+            self.bytes += size_of::<Datum>();
+            entries.push((key, self.value(depth + 1)?));
+        }
+        Ok(Datum::map(entries))
+    }
+
+    /// In `"key" :word` the colon begins a keyword, which reads the same without it.
+    #[inline(always)]
+    fn quoted_key(&mut self, depth: usize) -> Result<Cow<'a, str>> {
+        let key = self.string()?;
+        let has_colon = self.peek(depth)? == Some(b':');
+        self.at += usize::from(has_colon);
+        Ok(key)
+    }
+
+    #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<Datum> {
         self.bytes += size_of::<Datum>();
         if depth > MAX_DEPTH {
@@ -93,7 +118,7 @@ impl<'a> Parser<'a> {
         }
         match self.peek(depth)? {
             Some(b'0'..=b'9') if let Some(int) = self.plain_int() => Ok(Datum::Int(int)),
-            Some(b'"') => self.string(),
+            Some(b'"') => Ok(self.string()?.as_ref().into()),
             first => self.other_value(first, depth),
         }
     }
@@ -103,11 +128,7 @@ impl<'a> Parser<'a> {
             None => Err("the file ends in the middle of a value".into()),
             Some(b'[') => self.items(b']', depth).map(Datum::List),
             Some(b'(') => self.items(b')', depth).map(Datum::List),
-            Some(b'{') => {
-                let mut entries = Vec::new();
-                self.entries(depth, &mut |key, value| entries.push((key, value)))?;
-                Ok(Datum::map(entries))
-            }
+            Some(b'{') => self.map(depth),
             Some(b'#') => self.tagged(depth),
             Some(b'\\') => self.character(),
             Some(stray @ (b']' | b')' | b'}')) => Err(format!("expected a value, and found `{}`", char::from(stray))),
@@ -119,13 +140,19 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let start = self.open.len();
         while !self.closes(end, depth)? {
+            // A number is much faster to write in place than to move there.
+            if let Some(int) = self.plain_int() {
+                self.open.extend(std::iter::once(int).map(Datum::Int));
+                self.bytes += size_of::<Datum>();
+                continue;
+            }
             let item = self.value(depth + 1)?;
             self.open.push(item);
         }
         Ok(self.open.drain(start..).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     fn closes(&mut self, end: u8, depth: usize) -> Result<bool> {
         if self.bytes > self.most_bytes {
             return Err("the history is too large".into());
@@ -166,12 +193,12 @@ impl<'a> Parser<'a> {
     }
 
     /// Most of a history is these, and 18 digits cannot overflow.
-    #[inline]
+    #[inline(always)]
     fn plain_int(&mut self) -> Option<i64> {
         let mut int = 0_i64;
         for (length, byte) in self.rest().iter().enumerate().take(19) {
             if !byte.is_ascii_digit() {
-                return ends_a_word(*byte).then(|| (self.at += length, int).1);
+                return (length > 0 && ends_a_word(*byte)).then(|| (self.at += length, int).1);
             }
             int = int.wrapping_mul(10).wrapping_add(i64::from(byte - b'0'));
         }
@@ -193,16 +220,16 @@ impl<'a> Parser<'a> {
         })
     }
 
-    #[inline]
-    fn string(&mut self) -> Result<Datum> {
+    #[inline(always)]
+    fn string(&mut self) -> Result<Cow<'a, str>> {
         match self.quoted()? {
             (text, false) => Ok(text.into()),
-            (text, true) => unescape(text),
+            (text, true) => unescape(text).map(Cow::Owned),
         }
     }
 
     /// What stands between the quotes, and whether it has a backslash.
-    #[inline]
+    #[inline(always)]
     fn quoted(&mut self) -> Result<(&'a str, bool)> {
         self.at += 1;
         let (start, mut has_escapes) = (self.at, false);
@@ -221,7 +248,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `ends` may be true only of ASCII.
-    #[inline]
+    #[inline(always)]
     fn take_until(&mut self, mut ends: impl FnMut(u8) -> bool) -> Result<&'a str> {
         let start = self.at;
         self.at += self.rest().iter().take_while(|byte| !ends(**byte)).count();
@@ -229,7 +256,7 @@ impl<'a> Parser<'a> {
         Ok(&self.text[start..self.at])
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_length(&mut self, start: usize) -> Result<()> {
         if self.at - start <= MAX_WORD_BYTES {
             return Ok(());
@@ -248,7 +275,7 @@ impl<'a> Parser<'a> {
 }
 
 /// EDN's escapes are JSON's, but a control character may stand for itself.
-fn unescape(text: &str) -> Result<Datum> {
+fn unescape(text: &str) -> Result<String> {
     let mut quoted = String::from('"');
     for character in text.chars() {
         match character {
@@ -257,7 +284,7 @@ fn unescape(text: &str) -> Result<Datum> {
         }
     }
     quoted.push('"');
-    Ok(serde_json::from_str::<String>(&quoted).map_err(|_| "this string has a bad escape")?.as_str().into())
+    serde_json::from_str(&quoted).map_err(|_| "this string has a bad escape".into())
 }
 
 impl FromStr for Datum {

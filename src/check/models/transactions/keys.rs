@@ -80,8 +80,10 @@ impl<'a> Keys<'a> {
     fn may_have_read_a_write(&self, key: u32) -> bool {
         let (touches, operation) = (self.touches.get(key), |touch: &Touch| &self.history.operations[touch.by as usize]);
         let first_write = touches.iter().find(|touch| !self.is_read(touch) && operation(touch).is_possible());
+        let (steps, mut reads) = (&self.history.steps, touches.iter().filter(|touch| self.is_read(touch)));
+        let found_something = |read: &Touch| steps.list(&steps.all[read.step as usize]) != Some(&[]);
         first_write
-            .is_some_and(|write| touches.iter().any(|it| self.is_read(it) && !operation(it).precedes(operation(write))))
+            .is_some_and(|write| reads.any(|read| found_something(read) || !operation(read).precedes(operation(write))))
     }
 
     /// Returns how many turn out to have committed.
