@@ -111,28 +111,31 @@ fn problems<'a>(checker: &Checker<'a>) -> Result<Vec<Problem<'a>>> {
         _ => &["read", "write", "cas"],
     })?;
     let initial = initial_value(checker)?;
-    let mut problems: Table<&Datum, Problem> = Table::default();
-    for (number, operation) in history.operations.iter().enumerate() {
-        let key = &operation.key;
-        let problem = problems.entry(key).or_insert_with(|| {
-            let mut register = Register::default();
-            Problem { key, start: register.number(&initial), register, calls: Vec::new(), first_change: None }
+    let mut numbers: Table<&Datum, Vec<usize>> = Table::default();
+    history.operations.iter().enumerate().for_each(|(number, it)| numbers.entry(&it.key).or_default().push(number));
+    numbers.into_iter().map(|(key, numbers)| problem(checker, key, &numbers, &initial)).collect()
+}
+
+/// `numbers` are the places of the key's operations in the history.
+fn problem<'a>(checker: &Checker, key: &'a Datum, numbers: &[usize], initial: &Datum) -> Result<Problem<'a>> {
+    let (mut register, mut calls, mut first_change) = (Register::default(), Vec::new(), None);
+    let start = register.number(initial);
+    for number in numbers.iter().copied() {
+        let operation @ Operation { invoked, completed, .. } = &checker.history.operations[number];
+        let Some(effect) = effect_of(checker, operation, &mut register)? else { continue };
+        let may_change = if let Effect::Swap(from, _) = effect { from == start } else { !effect.only_observes() };
+        first_change = first_change.or(may_change.then_some(*invoked));
+        calls.push(Call {
+            operation: number,
+            effect,
+            invoked: *invoked,
+            completed: *completed,
+            is_optional: *completed == NEVER,
         });
-        let Operation { invoked, completed, .. } = *operation;
-        let effect = effect_of(checker, operation, &mut problem.register)?;
-        let may_change = effect.is_some_and(|effect| match effect {
-            Effect::Swap(from, _) => from == problem.start,
-            _ => !effect.only_observes(),
-        });
-        problem.first_change = problem.first_change.or(may_change.then_some(invoked));
-        let is_optional = completed == NEVER;
-        problem.calls.extend(effect.map(|effect| Call { operation: number, effect, invoked, completed, is_optional }));
     }
-    for Problem { register, calls, .. } in problems.values_mut() {
-        narrow::drop_unobserved(calls, register.count());
-        register.expect(calls.iter().map(|call| call.effect));
-    }
-    Ok(problems.into_values().collect())
+    narrow::drop_unobserved(&mut calls, register.count());
+    register.expect(calls.iter().map(|call| call.effect));
+    Ok(Problem { key, register, start, calls, first_change })
 }
 
 fn initial_value(checker: &Checker) -> Result<Datum> {

@@ -5,6 +5,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use rustc_hash::FxHashSet;
 
 use super::Partitions;
+use super::partition::Sighting;
 use super::steps::{self, Key, Offset, Step};
 use crate::base::error::Result;
 use crate::check::history::{History, Operation, Outcome};
@@ -39,7 +40,7 @@ impl<'a> Client<'a> {
             let partition = &partitions[&key];
             let (offset, positions) = match step {
                 Step::Send { offset, value } if operation.is_possible() => {
-                    (offset.or(partition.offset_of(value)), &mut self.sent)
+                    (offset.or_else(|| partition.offset_of(value)), &mut self.sent)
                 }
                 Step::Poll { offset, .. } if !was_moved => (Some(offset), &mut self.polled),
                 _ => return Ok(()),
@@ -62,7 +63,7 @@ impl<'a> Client<'a> {
                 finding.report("reordered", || Witness::new(format!("{}.", moved()), [earlier, operation]));
             } else if is_poll
                 && offset - 1 > last
-                && let Some((at, (value, source))) = partition.offsets.range(last + 1..offset).next()
+                && let Some((at, Sighting { value, by: source, .. })) = partition.offsets.range(last + 1..offset).next()
             {
                 let explanation = || format!("{}, though #{} has {} at {at}.", moved(), source.index, value.brief());
                 finding.report("skipped", || Witness::new(explanation(), [earlier, operation, *source]));
@@ -106,7 +107,8 @@ impl<'a> Client<'a> {
         for (key, (reached, _)) in self.polled.iter().filter(|_| self.began_at_beginning) {
             let Some(partition) = partitions.get(key) else { continue };
             let mut later = partition.offsets.range((Excluded(*reached), Unbounded));
-            let Some((at, (value, source))) = later.find(|(_, (_, source))| source.precedes(final_poll)) else {
+            let Some((at, Sighting { value, by: source, .. })) = later.find(|(_, seen)| seen.by.precedes(final_poll))
+            else {
                 continue;
             };
             finding.report("lost", || {

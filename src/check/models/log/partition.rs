@@ -9,10 +9,18 @@ use crate::check::models::{Finding, Table, Witness};
 
 #[derive(Default)]
 pub struct Partition<'a> {
-    /// The first value that was said to be there, and who said so.
-    pub offsets: BTreeMap<Offset, (&'a Datum, &'a Operation)>,
+    pub offsets: BTreeMap<Offset, Sighting<'a>>,
     records: Table<&'a Datum, Record<'a>>,
     furthest_poll: Option<(Offset, &'a Operation)>,
+}
+
+/// The first value that was said to be at an offset.
+#[derive(Clone, Copy)]
+pub struct Sighting<'a> {
+    pub value: &'a Datum,
+    pub by: &'a Operation,
+    /// Its place in `Partition::records`, which is quicker to find this way.
+    record: usize,
 }
 
 #[derive(Default)]
@@ -36,7 +44,12 @@ impl<'a> Partition<'a> {
         finding: &mut Finding,
     ) -> Result<()> {
         let (Step::Send { value, .. } | Step::Poll { value, .. }) = step;
-        let record = self.records.entry(value).or_default();
+        let seen = if let Step::Poll { offset, .. } = step { self.offsets.get(&offset) } else { None };
+        let number = seen.filter(|seen| seen.value == value).map(|seen| seen.record).unwrap_or_else(|| {
+            let entry = self.records.entry(value);
+            (entry.index(), entry.or_default()).0
+        });
+        let record = &mut self.records[number];
         let offset = match step {
             Step::Send { offset, .. } => {
                 if let Some(rival) = record.send.filter(|rival| rival.is_possible() && by.is_possible()) {
@@ -63,7 +76,8 @@ impl<'a> Partition<'a> {
                 Witness::new(both, [first, by])
             });
         }
-        let (known_value, first) = *self.offsets.entry(offset).or_insert((value, by));
+        let Sighting { value: known_value, by: first, .. } =
+            *self.offsets.entry(offset).or_insert(Sighting { value, by, record: number });
         if known_value != value {
             finding.report("inconsistent-offsets", || {
                 let (key, known, value, one, other) =

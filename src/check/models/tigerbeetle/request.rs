@@ -39,10 +39,10 @@ impl Request {
     pub fn read(operation: &Operation) -> Result<(Self, Option<Reply>), Unreadable> {
         let input = &operation.input;
         let request = match operation.f.replace('_', "-").as_str() {
-            "create-accounts" => Self::CreateAccounts(typed(input)?),
-            "create-transfers" => Self::CreateTransfers(typed(input)?),
-            "lookup-accounts" => Self::LookUp(RequestKind::Account, typed(input)?),
-            "lookup-transfers" => Self::LookUp(RequestKind::Transfer, typed(input)?),
+            "create-accounts" => Self::CreateAccounts(listed(input)?),
+            "create-transfers" => Self::CreateTransfers(listed(input)?),
+            "lookup-accounts" => Self::LookUp(RequestKind::Account, listed(input)?),
+            "lookup-transfers" => Self::LookUp(RequestKind::Transfer, listed(input)?),
             "query-accounts" => Self::Query(RequestKind::Account, typed(input)?),
             "query-transfers" => Self::Query(RequestKind::Transfer, typed(input)?),
             "get-account-transfers" => Self::AccountTransfers(typed(input)?),
@@ -52,9 +52,9 @@ impl Request {
             return Err(Unreadable::NotCovered("a transfer's timeout".into()));
         }
         let reply = || match (request.creates(), request.kind()) {
-            (Some(_), _) => typed(&operation.output).map(Reply::Results),
-            (None, RequestKind::Account) => typed(&operation.output).map(Reply::Accounts),
-            (None, RequestKind::Transfer) => typed(&operation.output).map(Reply::Transfers),
+            (Some(_), _) => listed(&operation.output).map(Reply::Results),
+            (None, RequestKind::Account) => listed(&operation.output).map(Reply::Accounts),
+            (None, RequestKind::Transfer) => listed(&operation.output).map(Reply::Transfers),
         };
         let reply = operation.is_ok().then(reply).transpose()?;
         Ok((request, reply))
@@ -104,6 +104,11 @@ impl Reply {
     pub fn results(&self) -> &[String] {
         if let Self::Results(results) = self { results } else { &[] }
     }
+}
+
+/// With no spare room, since a whole history's are held at once.
+fn listed<T: DeserializeOwned>(value: &Datum) -> Result<Vec<T>, Unreadable> {
+    typed::<Box<[T]>>(value).map(Vec::from)
 }
 
 /// Through JSON text, which unlike `serde_json::Value` holds 128 bits.

@@ -3,8 +3,10 @@
 
 mod changes;
 
+use std::collections::BTreeSet;
+
 use changes::{Change, Changes, Revision, events};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{Checker, Finding, State, Table, Witness, moment_of};
 use crate::base::error::Result;
@@ -16,7 +18,7 @@ struct Stream<'a> {
     /// Without one, it starts at its first event.
     from: Option<Revision>,
     last: Option<Change<'a>>,
-    got: FxHashSet<(Revision, &'a Datum)>,
+    got: BTreeSet<(Revision, &'a Datum)>,
     /// Every revision before this has been checked for missed changes.
     checked_up_to: Option<Revision>,
 }
@@ -26,7 +28,7 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     history.expect_functions(&["put", "delete", "watch"])?;
     let changes = Changes::of(history, finding)?;
     let watches = || history.operations.iter().filter(|watch| watch.f == "watch");
-    let (mut streams, mut delivered) = (FxHashMap::<_, Stream>::default(), FxHashSet::default());
+    let (mut streams, mut delivered) = (FxHashMap::<_, Stream>::default(), BTreeSet::new());
     // For each key, and for nil: the latest watch of it that may be final, and the revision that this would get next.
     let (mut last_watches, has_marks) = (FxHashMap::default(), watches().any(|watch| watch.is_marked("final")));
     for watch in watches() {
