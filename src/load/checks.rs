@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::definition;
-use super::recorders::Signs;
+use super::recorders::recording_templates;
 use crate::base::catalog::Catalog;
 use crate::base::error::{Context, Error, Result};
 use crate::base::json::{as_mapping, items, set_entry};
@@ -14,7 +14,7 @@ use crate::check::places::{CHECKER, HISTORY_FOLDER, HISTORY_VARIABLE, LOG_FOLDER
 use crate::mongodb::tracing;
 use crate::oci::elf::Elf;
 use crate::plan::compose::{Mount, text};
-use crate::plan::{ADDED_FOLDER, CHECK_COMMAND, Plan, Prefix, TEST_FOLDER, TestCommand};
+use crate::plan::{ADDED_FOLDER, CHECK_COMMAND, Plan, Prefix, Service, TEST_FOLDER, TestCommand};
 
 pub const RECORDER: [&str; 2] = ["assertions.py", "history.py"];
 pub const NO_CHECKER_HELP: &str = "run `rustup target add x86_64-unknown-linux-musl` and install topo again, or set \
@@ -26,68 +26,70 @@ const OPEN_TO_ALL: Access = Access { mode: 0o777, ..Access::ORDINARY };
 
 /// `written` names the services that record histories, and stands at `place` in the source.
 pub fn add(plan: &mut Plan, written: Option<&[String]>, place: &[&str], catalog: &Catalog) -> Result<()> {
-    let is_called = |number: usize, name: &String| {
-        [&plan.services[number].name, plan.services[number].group()].contains(&name.as_str())
-    };
-    let numbers = 0..plan.services.len();
-    if let Some(name) = written.into_iter().flatten().find(|name| !numbers.clone().any(|it| is_called(it, name))) {
+    let is_called = |service: &Service, name: &String| service.name == *name || service.group() == name;
+    if let Some(name) = written.into_iter().flatten().find(|name| !plan.services.iter().any(|it| is_called(it, name))) {
         let error = plan.source.error(place, format_args!("there is no service `{name}`"));
         return Err(error.suggest(name, plan.services.iter().map(|service| &service.name)));
     }
-    let are_named: Vec<bool> =
-        numbers.map(|it| written.into_iter().flatten().any(|name| is_called(it, name))).collect();
-    let mut signs = Signs::new();
-    signs.learn(plan.files.below("scripts"))?;
     // Files that cannot be read are refused by the lint and the build, and can still be planned.
-    let (all_tests, mut additions) = (plan.test_files().unwrap_or_default(), Additions::default());
-    let program = program()?;
-    for (number, (tests, is_named)) in all_tests.iter().zip(are_named).enumerate() {
-        let commands: Vec<TestCommand> = tests.iter().filter_map(|(path, _)| TestCommand::at(path, "")).collect();
-        let templates: BTreeSet<String> = commands.iter().map(|command| command.template.clone()).collect();
-        let seen = if tests.is_empty() { BTreeSet::new() } else { signs.clone().recording_templates(tests)? };
-        let recording = match written {
-            Some(_) if !is_named => &BTreeSet::new(),
-            Some(_) if seen.is_empty() => &templates,
-            _ => &seen,
-        };
-        let (records, reads_logs) = (is_named || !recording.is_empty(), plan.checks_trace && !templates.is_empty());
-        if records {
-            share_histories(plan, number);
-        }
-        if records && plan.is_hand_written() && (is_named || !plan.tests.is_empty()) {
-            for name in RECORDER {
-                additions.put(plan, number, &format!("scripts/{name}"), Entry::script(catalog.template(name)?));
-            }
-        }
-        if reads_logs {
-            share_logs(plan, number);
-        }
-        plan.lacks_checker |= (records || reads_logs) && program.is_none();
-        let Some(program) = program.clone().filter(|_| records || reads_logs) else { continue };
-        additions.put(plan, number, &CHECKER[1..], program);
-        for template in &templates {
-            let closes = |it: &TestCommand| {
-                it.template == *template && matches!(it.prefix, Prefix::Finally | Prefix::Eventually)
-            };
-            // A closing command of ours would take endings away from the template's own final reads.
-            let needs_closing = if recording.contains(template) { !commands.iter().any(closes) } else { reads_logs };
-            let wanted = [("anytime", " --so-far", recording.contains(template)), ("eventually", "", needs_closing)];
-            for (prefix, flag, _) in wanted.into_iter().filter(|(.., is_wanted)| *is_wanted) {
-                let path = format!("{TEST_FOLDER}/{template}/{prefix}{CHECK_COMMAND}");
-                additions.put(plan, number, &path, Entry::script(format!("#!{CHECKER}{flag}\n")));
-            }
-        }
-    }
+    let Ok(all_tests) = plan.test_files() else { return Ok(()) };
     if plan.checks_trace {
         if all_tests.iter().all(Tree::is_empty) {
-            return Err(plan
-                .source
-                .error(&["mongodb", "trace"], "a test template's end checks the trace, and there is none"));
+            let problem = "a test template's end checks the trace, and there is none";
+            return Err(plan.source.error(&["mongodb", "trace"], problem));
         }
         tracing::raise_verbosity(plan);
     }
+    let all_seen = recording_templates(&plan.files, &all_tests)?;
+    // A template's commands may be spread over containers.
+    let is_closing = |command: &TestCommand| matches!(command.prefix, Prefix::Finally | Prefix::Eventually);
+    let closed: BTreeSet<_> = all_tests.iter().flat_map(commands).filter(is_closing).map(|it| it.template).collect();
+    let (program, mut additions) = (program()?, Additions::default());
+
+    for (service, (tests, seen)) in all_tests.iter().zip(all_seen).enumerate() {
+        let templates: BTreeSet<String> = commands(tests).map(|command| command.template).collect();
+        let is_named = written.into_iter().flatten().any(|name| is_called(&plan.services[service], name));
+        let recording = match written {
+            Some(_) if !is_named => BTreeSet::new(),
+            Some(_) if seen.is_empty() => templates.clone(),
+            _ => seen,
+        };
+        let (records, reads_logs) = (is_named || !recording.is_empty(), plan.checks_trace && !templates.is_empty());
+        if records {
+            share_histories(plan, service);
+        }
+        if records && plan.is_hand_written() && (is_named || !plan.tests.is_empty()) {
+            for name in RECORDER {
+                additions.put(plan, service, &format!("scripts/{name}"), Entry::script(catalog.template(name)?));
+            }
+        }
+        if reads_logs {
+            share_logs(plan, service);
+        }
+        plan.lacks_checker |= (records || reads_logs) && program.is_none();
+        let Some(program) = program.clone().filter(|_| records || reads_logs) else { continue };
+        additions.put(plan, service, &CHECKER[1..], program);
+        for template in &templates {
+            let mut add_command = |prefix: &str, flag: &str| {
+                let path = format!("{TEST_FOLDER}/{template}/{prefix}{CHECK_COMMAND}");
+                additions.put(plan, service, &path, Entry::script(format!("#!{CHECKER}{flag}\n")));
+            };
+            if recording.contains(template) {
+                add_command("anytime", " --so-far");
+            }
+            // A closing command of ours would take endings away from the template's own final reads.
+            let needs_closing = if recording.contains(template) { !closed.contains(template) } else { reads_logs };
+            if needs_closing {
+                add_command("eventually", "");
+            }
+        }
+    }
     additions.add_layers(plan);
     Ok(())
+}
+
+fn commands(tests: &Tree) -> impl Iterator<Item = TestCommand> {
+    tests.iter().filter_map(|(path, _)| TestCommand::at(path, ""))
 }
 
 fn program() -> Result<Option<Entry>> {

@@ -10,18 +10,31 @@ use crate::base::files::MAX_TEXT_BYTES;
 use crate::base::tree::{self, Entry, Tree};
 use crate::check::places::{CHECKER, HISTORY_FOLDER, HISTORY_VARIABLE};
 
+/// For each container, given what it has in its templates' folder.
+pub fn recording_templates(bundle: &Tree, all_tests: &[Tree]) -> Result<Vec<BTreeSet<String>>> {
+    let mut signs = Signs::new();
+    if !all_tests.iter().all(Tree::is_empty) {
+        signs.learn(bundle.below("scripts"))?;
+    }
+    let mut found = Vec::new();
+    for alike in all_tests.chunk_by(|one, next| one == next) {
+        found.resize(found.len() + alike.len(), signs.clone().recording_templates(&alike[0])?);
+    }
+    Ok(found)
+}
+
 /// What a file that records has in it.
 #[derive(Clone)]
-pub struct Signs(Vec<String>);
+struct Signs(Vec<String>);
 
 impl Signs {
-    pub fn new() -> Self {
+    fn new() -> Self {
         let imports = ["from history import", "history.History("];
         Self([HISTORY_VARIABLE, HISTORY_FOLDER, CHECKER].into_iter().chain(imports).map(String::from).collect())
     }
 
     /// Adds the ways to name each of these libraries that records, by itself or through another.
-    pub fn learn<'a>(&mut self, libraries: impl Iterator<Item = (&'a str, &'a Entry)>) -> Result<()> {
+    fn learn<'a>(&mut self, libraries: impl Iterator<Item = (&'a str, &'a Entry)>) -> Result<()> {
         let libraries = libraries.map(|(path, entry)| Ok((tree::split(path).1, text(entry)?)));
         let mut unknown: Vec<_> = libraries.collect::<Result<_>>()?;
         unknown.retain(|(name, _)| !RECORDER.contains(name));
@@ -34,8 +47,7 @@ impl Signs {
         Ok(())
     }
 
-    /// `tests` is what a container has in its templates' folder.
-    pub fn recording_templates(mut self, tests: &Tree) -> Result<BTreeSet<String>> {
+    fn recording_templates(mut self, tests: &Tree) -> Result<BTreeSet<String>> {
         self.learn(tests.iter().filter(|(path, _)| path.starts_with("helper_")))?;
         let mut templates = BTreeSet::new();
         for (path, entry) in tests.iter().filter(|(path, _)| !path.starts_with("helper_")) {

@@ -119,7 +119,8 @@ def is_rehearsal() -> bool:
 
 def run_checker(*flags: str) -> None:
     if not is_rehearsal() and os.path.exists(CHECKER):
-        subprocess.run([CHECKER, *flags], check=True)
+        # What the command itself prints may be read by a program.
+        subprocess.run([CHECKER, *flags], stdout=2, check=True)
 
 
 def open_shared(path: Path) -> int:

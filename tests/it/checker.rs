@@ -139,3 +139,18 @@ fn a_topo_without_the_checker_pushes_no_history_unchecked() {
         .exits(0)
         .never_says("checker");
 }
+
+#[test]
+fn a_closing_command_is_added_only_where_no_container_has_one() {
+    let folder = Folder::new();
+    folder.write_script("a/t/parallel_driver_add", "#!/bin/sh\nexec /scripts/add.sh\n");
+    folder.write_script("a/plain/parallel_driver_idle", "#!/bin/sh\n");
+    folder.write_script("b/t/parallel_driver_idle", "#!/bin/sh\n");
+    folder.write_script("scripts/add.sh", "#!/bin/sh\necho >>$TOPO_HISTORIES/h.jsonl\n");
+    let service = |tests| format!("{{image: 'own:1', volumes: ['./scripts:/scripts', './{tests}:{TESTS}']}}");
+    folder.write("compose.yaml", format!("name: spread\nservices: {{a: {}, b: {}}}", service("a"), service("b")));
+    let added = || folder.ok("topo build . --no-load >&2; cd build/spread; find a b -name '*_topo_check' | sort");
+    assert_eq!(added(), "a/t/anytime_topo_check\na/t/eventually_topo_check\n");
+    folder.write_script("b/t/finally_read", "#!/bin/sh\nexec /opt/topo/checker\n");
+    assert_eq!(added(), "a/t/anytime_topo_check\nb/t/anytime_topo_check\n");
+}

@@ -33,7 +33,7 @@ fn whatever_reaches_the_host_is_refused_with_its_key_and_the_way_to_allow_it() {
         ("volumes", "[{type: bind, source: ../up, target: /s}]"),
     ] {
         folder.write("reach-compose.yml", format!("{client}  db: {{{IDLE}, {key}: {value}}}"));
-        let ran = folder.run("topo smoke reach-compose.yml --lint-ignore outside-mount");
+        let ran = folder.run("topo smoke reach-compose.yml --lint-ignore outside-mount,unknown-dependency");
         ran.exits(2).says("reach-compose.yml:4:").says(&format!("--allow-host {key}:db"));
     }
     assert!(!folder.has("runs"));
