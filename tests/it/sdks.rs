@@ -19,8 +19,13 @@ fn with_python(name: &str, subnet: u8, workload: &str) -> Folder {
 fn twenty_processes_of_the_official_sdks_lose_nothing_and_each_has_its_own_numbers() {
     let folder = with_python("crowd", 1, "compose: {user: '1234'}");
     let (manifest, target) = (project_path("tests/sdks/rust/Cargo.toml"), concat!(env!("CARGO_TARGET_TMPDIR"), "/sdk"));
-    folder.ok(&format!("cargo build --locked --manifest-path '{}' --target-dir '{target}'", manifest.display()));
-    folder.ok(&format!("mkdir -p test_composer/t; strip -o test_composer/t/helper_rust '{target}/debug/workload'"));
+    folder.ok(&format!(
+        "cargo build --examples --locked --manifest-path '{}' --target-dir '{target}'",
+        manifest.display()
+    ));
+    folder.ok(&format!(
+        "mkdir -p test_composer/t; strip -o test_composer/t/helper_rust '{target}/debug/examples/workload'"
+    ));
     folder.write(
         "test_composer/t/helper_python.py",
         "import sys\nfrom antithesis import assertions, random\n\
