@@ -149,6 +149,6 @@ fn symbol(listed: &mut IndexSet<Datum, FxBuildHasher>, value: &Datum) -> Symbol 
 }
 
 /// Adds `value` if it is new.
-pub fn place(values: &mut IndexSet<Datum, FxBuildHasher>, value: &Datum) -> u32 {
+fn place(values: &mut IndexSet<Datum, FxBuildHasher>, value: &Datum) -> u32 {
     values.get_index_of(value).unwrap_or_else(|| values.insert_full(value.clone()).0) as u32
 }

@@ -111,31 +111,36 @@ fn problems<'a>(checker: &Checker<'a>) -> Result<Vec<Problem<'a>>> {
         _ => &["read", "write", "cas"],
     })?;
     let initial = initial_value(checker)?;
-    let mut numbers: Table<&Datum, Vec<usize>> = Table::default();
-    history.operations.iter().enumerate().for_each(|(number, it)| numbers.entry(&it.key).or_default().push(number));
-    numbers.into_iter().map(|(key, numbers)| problem(checker, key, &numbers, &initial)).collect()
+    // Copying each key's values together is faster than going back through a long history for them.
+    let mut by_key: Table<&Datum, Vec<Call<Datum>>> = Table::default();
+    for (number, operation) in history.operations.iter().enumerate() {
+        let Operation { invoked, completed, .. } = *operation;
+        let call = |effect| Call { operation: number, effect, invoked, completed, is_optional: completed == NEVER };
+        by_key.entry(&operation.key).or_default().extend(effect_of(checker, operation)?.map(call));
+    }
+    Ok(by_key.into_iter().map(|(key, calls)| problem(key, calls, &initial)).collect())
 }
 
-/// `numbers` are the places of the key's operations in the history.
-fn problem<'a>(checker: &Checker, key: &'a Datum, numbers: &[usize], initial: &Datum) -> Result<Problem<'a>> {
-    let (mut register, mut calls, mut first_change) = (Register::default(), Vec::new(), None);
-    let start = register.number(initial);
-    for number in numbers.iter().copied() {
-        let operation @ Operation { invoked, completed, .. } = &checker.history.operations[number];
-        let Some(effect) = effect_of(checker, operation, &mut register)? else { continue };
-        let may_change = if let Effect::Swap(from, _) = effect { from == start } else { !effect.only_observes() };
-        first_change = first_change.or(may_change.then_some(*invoked));
-        calls.push(Call {
-            operation: number,
-            effect,
-            invoked: *invoked,
-            completed: *completed,
-            is_optional: *completed == NEVER,
-        });
-    }
+fn problem<'a>(key: &'a Datum, calls: Vec<Call<Datum>>, initial: &Datum) -> Problem<'a> {
+    let mut register = Register::default();
+    let start = register.number(initial.clone());
+    let numbered = |Call { operation, effect, invoked, completed, is_optional }: Call<Datum>| Call {
+        operation,
+        effect: register.numbered(effect),
+        invoked,
+        completed,
+        is_optional,
+    };
+    let mut calls: Vec<Call> = calls.into_iter().map(numbered).collect();
+    let may_change = |call: &&Call| match call.effect {
+        Effect::Swap(from, _) => from == start,
+        effect => !effect.only_observes(),
+    };
+    let first_change = calls.iter().find(may_change).map(|call| call.invoked);
     narrow::drop_unobserved(&mut calls, register.count());
+    calls.shrink_to_fit();
     register.expect(calls.iter().map(|call| call.effect));
-    Ok(Problem { key, register, start, calls, first_change })
+    Problem { key, register, start, calls, first_change }
 }
 
 fn initial_value(checker: &Checker) -> Result<Datum> {
@@ -156,25 +161,22 @@ fn initial_value(checker: &Checker) -> Result<Datum> {
 }
 
 /// `None` for an operation that neither did nor shows anything.
-fn effect_of(checker: &Checker, operation: &Operation, register: &mut Register) -> Result<Option<Effect>> {
+fn effect_of(checker: &Checker, operation: &Operation) -> Result<Option<Effect<Datum>>> {
     let (options, Operation { input, output, .. }) = (&checker.options, operation);
     let pair = || input.pair().ok_or_else(|| checker.history.error(operation, "a cas's value is [from to]"));
-    let mut swap = |from: &Datum, to: &Datum| Effect::Swap(register.number(from), register.number(to));
     Ok(Some(match (operation.f.as_str(), operation.outcome) {
-        ("cas", Outcome::Fail) if options.failed_cas == Some(FailedCas::Mismatch) => {
-            Effect::Differs(register.number(pair()?.0))
-        }
+        ("cas", Outcome::Fail) if options.failed_cas == Some(FailedCas::Mismatch) => Effect::Differs(pair()?.0.clone()),
         (_, Outcome::Fail) | ("read" | "get", Outcome::Info) => return Ok(None),
         ("read" | "get", _) if output.is_nil() && options.nil_read == Some(NilRead::Any) => return Ok(None),
-        ("read" | "get", _) => Effect::Read(register.number(output)),
-        ("cas", _) => pair().map(|(from, to)| swap(from, to))?,
-        ("acquire", _) => swap(&"free".into(), &"held".into()),
-        ("release", _) => swap(&"held".into(), &"free".into()),
+        ("read" | "get", _) => Effect::Read(output.clone()),
+        ("cas", _) => pair().map(|(from, to)| Effect::Swap(from.clone(), to.clone()))?,
+        ("acquire", _) => Effect::Swap("free".into(), "held".into()),
+        ("release", _) => Effect::Swap("held".into(), "free".into()),
         ("append", _) if input.text().is_none() => {
             return Err(checker.history.error(operation, "an append's value is a string"));
         }
-        ("append", _) => Effect::Append(register.number(input)),
-        _ => Effect::Write(register.number(input)),
+        ("append", _) => Effect::Append(input.clone()),
+        _ => Effect::Write(input.clone()),
     }))
 }
 

@@ -4,7 +4,6 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::check::history::Datum;
-use crate::check::history::steps::place;
 
 /// A number for each distinct value.
 pub type Value = u32;
@@ -14,13 +13,13 @@ pub type Value = u32;
 pub const UNSEEN: Value = Value::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Effect {
-    Read(Value),
+pub enum Effect<V = Value> {
+    Read(V),
     /// A compare-and-set that failed because the register held anything else.
-    Differs(Value),
-    Write(Value),
-    Swap(Value, Value),
-    Append(Value),
+    Differs(V),
+    Write(V),
+    Swap(V, V),
+    Append(V),
 }
 
 impl Effect {
@@ -47,8 +46,18 @@ pub struct Register {
 }
 
 impl Register {
-    pub fn number(&mut self, value: &Datum) -> Value {
-        place(&mut self.values, value)
+    pub fn number(&mut self, value: Datum) -> Value {
+        self.values.insert_full(value).0 as Value
+    }
+
+    pub fn numbered(&mut self, effect: Effect<Datum>) -> Effect {
+        match effect {
+            Effect::Read(value) => Effect::Read(self.number(value)),
+            Effect::Differs(value) => Effect::Differs(self.number(value)),
+            Effect::Write(value) => Effect::Write(self.number(value)),
+            Effect::Swap(from, to) => Effect::Swap(self.number(from), self.number(to)),
+            Effect::Append(suffix) => Effect::Append(self.number(suffix)),
+        }
     }
 
     /// Every value so far is below this, but for `UNSEEN`.
@@ -86,6 +95,6 @@ impl Register {
         let start = self.datum(start)?;
         let joined = [if start.is_nil() { "" } else { start.text()? }, self.datum(suffix)?.text()?].concat();
         let next = self.tested.get(self.tested.partition_point(|tested| *tested < joined))?;
-        next.starts_with(&joined).then(|| self.number(&joined.as_str().into()))
+        next.starts_with(&joined).then(|| self.number(joined.as_str().into()))
     }
 }

@@ -15,10 +15,10 @@ use crate::check::models::Budget;
 const STRETCH: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Call {
+pub struct Call<V = Value> {
     /// Its place in the history's operations.
     pub operation: usize,
-    pub effect: Effect,
+    pub effect: Effect<V>,
     pub invoked: usize,
     pub completed: usize,
     /// It takes effect before it completes, or not at all. One that never completed is always optional.
