@@ -149,8 +149,8 @@ fn hand_written_text(plan: &Plan, renamed: &BTreeMap<String, String>) -> String 
 
 /// Returns whether the definition has it, and the service as written had not.
 fn add_history_variable(written: &mut Node, definition: &Value) -> bool {
-    let own = written.get("environment").map(|own| own.value(Dialect::Compose)).unwrap_or_default();
     let Some(folder) = definition["environment"][HISTORY_VARIABLE].as_str() else { return false };
+    let own = written.get("environment").map(|own| own.value(Dialect::Compose)).unwrap_or_default();
     if as_mapping(&own).get(HISTORY_VARIABLE).is_some_and(|value| !value.is_null()) {
         return false;
     }

@@ -10,6 +10,7 @@ use crate::base::catalog::Catalog;
 use crate::base::error::{Context, Error, Result};
 use crate::base::json::{as_mapping, items, set_entry};
 use crate::base::tree::{self, Access, Entry, Tree};
+use crate::base::variables;
 use crate::check::places::{CHECKER, HISTORY_FOLDER, HISTORY_VARIABLE, LOG_FOLDER};
 use crate::mongodb::tracing;
 use crate::oci::elf::Elf;
@@ -107,7 +108,7 @@ fn program() -> Result<Option<Entry>> {
 }
 
 fn mount(plan: &mut Plan, service: usize, mount: String) {
-    definition::extend(&mut plan.services[service].definition, "volumes", json!([mount.replace('$', "$$")]));
+    definition::extend(&mut plan.services[service].definition, "volumes", json!([variables::escape(&mount)]));
 }
 
 /// Every container appends to the same files, which keeps their events in the order of real time.

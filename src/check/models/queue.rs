@@ -26,10 +26,10 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     history.expect_functions(&["enqueue", "dequeue", "drain"])?;
     let has_read = history.operations.iter().any(|take| take.f != "enqueue" && (take.is_ok() || found_it_empty(take)));
     finding.doubt_unless_exercised(has_read, checker.may_have_done(|f| f == "enqueue"));
-    let (mut suspicions, is_finished) =
-        (Suspicions::default(), checker.are_final_reads_finished() && !checker.is_in_mid_run);
+    let is_finished = checker.are_final_reads_finished() && !checker.is_in_mid_run;
+    let (has_read_to_the_end, mut suspicions) = (checker.has_read_to_the_end(), Suspicions::default());
     for operations in history.by_key().values() {
-        check_one(checker, operations, is_finished, &mut suspicions, finding)?;
+        check_one(checker, operations, is_finished, has_read_to_the_end, &mut suspicions, finding)?;
     }
 
     // Neither makes a history invalid, and both help to explain one that is.
@@ -54,12 +54,13 @@ fn check_one<'a>(
     checker: &Checker,
     operations: &[&'a Operation],
     is_finished: bool,
+    has_read_to_the_end: bool,
     suspicions: &mut Suspicions<'a>,
     finding: &mut Finding,
 ) -> Result<()> {
     let takes = || operations.iter().copied().filter(|take| take.f != "enqueue");
     let last_take = takes().rfind(|take| take.is_ok() || found_it_empty(take)).filter(|_| is_finished);
-    let was_emptied = checker.has_read_to_the_end() || last_take.is_some_and(found_it_empty);
+    let was_emptied = has_read_to_the_end || last_take.is_some_and(found_it_empty);
     let (mut missing, mut is_undrained) = (Vec::new(), false);
     for (value, Element { enqueues, failure, mut deliveries }) in elements(checker, operations)? {
         deliveries.sort_by_key(|delivery| delivery.completed);
