@@ -49,9 +49,8 @@ fn a_legal_rollback_is_valid_however_it_is_filed_and_not_once_it_is_corrupted() 
     let folder = Folder::new();
     folder.ok("topo build replica_set");
     let alone = one_cluster_at_a_time();
-    // Now and then a second member rolls back too. That is valid as well, but the edits below need just one.
-    let replay = |_| folder.json("topo replay topologies/replica_set/schedules/legal-rollback.yml");
-    assert!((0..3).map(replay).any(|results| results["traces"][0]["rollbacks"] == 1));
+    let results = folder.json("topo replay topologies/replica_set/schedules/legal-rollback.yml");
+    assert_eq!(results["traces"][0]["rollbacks"], 1);
     drop(alone);
     assert!(folder.read("runs/replica_set/latest/report.html").contains(">rollback<"));
     assert!(!folder.read("build/replica_set/scripts/database1_init.sh").contains("logComponentVerbosity"));

@@ -7,6 +7,7 @@ steps:
   - inject: { id: cut, fault: partition, target: primary }
   - run: { exec: [python3, /scripts/probe_cluster.py, write, 1] }
   - wait: { role: primary, except: cut }
-  - heal: cut
+  # Until the third member holds an entry of the new term, it could still fetch that write, and roll back too.
   - run: { exec: [python3, /scripts/probe_cluster.py, write, majority] }
+  - heal: cut
   - wait: { log: Rollback complete, service: cut }
