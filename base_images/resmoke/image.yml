@@ -5,6 +5,7 @@ conda:
   shell:
     packages: [mongodb=5.3.2]
     programs: [mongo]
+    without: ["lib/libboost_{graph,locale,log_setup,math,*serialization,unit_test,wave}*", "lib/libicu{io,test,tu}.*"]
   python: [python=3.13]
 # What resmoke imports. Each gets the version in the checkout's poetry.lock.
 pip:

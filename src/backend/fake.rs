@@ -127,6 +127,10 @@ impl Cluster for FakeCluster<'_> {
         Ok(())
     }
 
+    async fn has_room_for_another(&self) -> bool {
+        true
+    }
+
     async fn observe(&self, observer: Sender<Observation>) -> Result<()> {
         loop {
             let next = self.observations.borrow_mut().pop_front();
@@ -213,8 +217,9 @@ impl Cluster for FakeCluster<'_> {
         self.visit(Some(node), path, visit)
     }
 
-    async fn visit_log_files(&self, node: &str, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {
-        self.visit(Some(node), "/logs/", visit)
+    async fn visit_log_files(&self, mut visit: impl FnMut(&str, Found) -> io::Result<()>) -> Result<()> {
+        let mut nodes = self.fake.plan.services.iter().map(|service| service.name.as_str());
+        nodes.try_for_each(|node| self.visit(Some(node), "/logs/", |found| visit(node, found)))
     }
 
     async fn visit_histories(&self, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {

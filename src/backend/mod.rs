@@ -38,6 +38,8 @@ pub struct ClusterOptions<'a> {
     /// A clock can be moved, or a point held, only in a program that was started with that in mind.
     pub moves_clocks: bool,
     pub holds_points: bool,
+    /// Whether it starts while the cluster before it is still running.
+    pub is_early: bool,
 }
 
 /// One timeline's own nodes, with fresh data.
@@ -49,6 +51,8 @@ pub trait Cluster {
     /// Kills every node, and keeps what it wrote.
     async fn halt(&self) -> Result<()>;
     async fn remove(&self) -> Result<()>;
+    /// Whether another like it can run beside it, with no effect on either but sharing the processors.
+    async fn has_room_for_another(&self) -> bool;
 
     /// Sends all that has happened since `create`, and ends after [`Cluster::stop_observing`] with nothing unsent.
     async fn observe(&self, observer: Sender<Observation>) -> Result<()>;
@@ -75,8 +79,8 @@ pub trait Cluster {
 
     /// Visits `path` and all that is below it, even in a stopped node. A missing path has nothing to visit.
     async fn visit_files(&self, node: &str, path: &str, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()>;
-    /// Visits the files in the node's log folders.
-    async fn visit_log_files(&self, node: &str, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()>;
+    /// Visits the files in every node's log folders, each with its node.
+    async fn visit_log_files(&self, visit: impl FnMut(&str, Found) -> io::Result<()>) -> Result<()>;
     async fn visit_histories(&self, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()>;
     /// All that the node has printed. Each line starts with its time and a space.
     async fn read_output(&self, node: &str, read: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()>;

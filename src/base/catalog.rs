@@ -8,9 +8,9 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use super::error::{Error, Result};
 use super::fence::Fence;
-use super::files;
 use super::tree::{self, Entry, Links, Tree};
 use super::yaml::Document;
+use super::{files, project};
 
 static TOPOLOGIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/topologies");
 static BASE_IMAGES: Dir = include_dir!("$CARGO_MANIFEST_DIR/base_images");
@@ -71,19 +71,31 @@ impl DataFolder {
 #[derive(Clone)]
 pub struct Catalog {
     root: PathBuf,
+    /// Where the command was typed.
+    here: PathBuf,
+    /// The folder of the bundle or setup that `here` is in.
+    enclosing: Option<String>,
     /// The folder of the topology that is being read, which may have data folders of its own.
     beside: Option<PathBuf>,
 }
 
 impl Catalog {
     pub fn new(working_folder: impl Into<PathBuf>) -> Self {
-        Self { root: working_folder.into(), beside: None }
+        let root = working_folder.into();
+        Self { here: root.clone(), root, enclosing: None, beside: None }
+    }
+
+    /// That of the working folder which `here` is in.
+    pub fn around(here: PathBuf) -> Self {
+        let root = project::working_folder(&here);
+        let enclosing = project::enclosing_setup(&here, &root).and_then(|folder| folder.to_str().map(str::to_owned));
+        Self { root, here, enclosing, beside: None }
     }
 
     /// Also finds what lies beside the topology in `folder`, after the working folder's entries.
     pub fn beside(&self, folder: &Folder) -> Self {
         let beside = if let Folder::Disk(path) = folder { Some(path.clone()) } else { None };
-        Self { root: self.root.clone(), beside }
+        Self { beside, ..self.clone() }
     }
 
     fn own_folders(&self, data_folder: DataFolder) -> impl Iterator<Item = PathBuf> {
@@ -92,6 +104,34 @@ impl Catalog {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn enclosing_setup(&self) -> Option<&str> {
+        self.enclosing.as_deref()
+    }
+
+    /// What an argument names: from where it was typed or, if nothing is there, from the working folder.
+    pub fn named_path(&self, argument: impl AsRef<Path>) -> PathBuf {
+        let (near, far) = (self.here.join(&argument), self.root.join(&argument));
+        if near.exists() || !far.exists() { near } else { far }
+    }
+
+    /// A path as it was typed, in the form that records keep: from the working folder.
+    pub fn stored_path(&self, typed: &Path) -> PathBuf {
+        if self.here == self.root || typed.is_absolute() {
+            return typed.to_owned();
+        }
+        let path = files::without_parent_steps(&self.here.join(typed));
+        match path.strip_prefix(&self.root) {
+            Ok(inside) if inside.as_os_str().is_empty() => ".".into(),
+            Ok(inside) => inside.to_owned(),
+            Err(_) => path,
+        }
+    }
+
+    /// A stored path, in a form that can be opened from here.
+    pub fn usable_path(&self, stored: &Path) -> PathBuf {
+        if self.here == self.root { stored.to_owned() } else { self.root.join(stored) }
     }
 
     /// Where the user's own entry of this name is, or would be.

@@ -9,6 +9,7 @@ pub mod files;
 pub mod http;
 pub mod json;
 pub mod progress;
+pub mod project;
 pub mod shell;
 pub mod template;
 pub mod tree;

@@ -24,6 +24,9 @@ struct Ledger {
     /// The named volumes that `topo up` created. Others of the same project may be anyone's.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     volumes: BTreeSet<String>,
+    /// For a bundle that lies outside it, so that commands typed in the bundle can find it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    working_folder: Option<String>,
 }
 
 impl Stored for Ledger {
@@ -63,7 +66,7 @@ impl BundleFolder {
         Ok(Self { path: path.to_owned(), ledger, _lock: lock })
     }
 
-    pub fn write(&mut self, tree: &Tree, bundle: &Bundle, store: &Store) -> Result<()> {
+    pub fn write(&mut self, tree: &Tree, bundle: &Bundle, working_folder: &Path, store: &Store) -> Result<()> {
         let mut wanted = BTreeMap::new();
         let mut to_write = Vec::new();
         let mut foreign = Vec::new();
@@ -104,6 +107,8 @@ impl BundleFolder {
         wanted.iter().for_each(|(name, digests)| self.ledger.files.entry(name.clone()).or_default().extend(digests));
         self.ledger.folders.extend(folders.iter().cloned());
         self.ledger.state_folders.extend(bundle.state_folders().map(str::to_owned));
+        let is_outside = self.path.canonicalize().is_ok_and(|real| !real.starts_with(working_folder));
+        self.ledger.working_folder = working_folder.to_str().filter(|_| is_outside).map(str::to_owned);
         if self.ledger != before {
             self.save()?;
         }

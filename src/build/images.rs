@@ -79,7 +79,9 @@ impl Workspace {
                 .planned_image(image, plan)
                 .await
                 .map_err(|error| error.within(format_args!("cannot build {}", image.name)))?;
-            found.add(&image.reference, self.named(&image.name, built));
+            let named = self.named(&image.name, built);
+            self.load_early(named.clone());
+            found.add(&image.reference, named);
         }
 
         let others: BTreeSet<&str> = plan

@@ -4,13 +4,14 @@ mod choice;
 mod folder;
 mod images;
 mod launch_settings;
+mod loading;
 mod naming;
 mod overridden;
 mod publish;
 mod record;
 pub mod settings;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,11 +19,11 @@ pub use choice::{RunChanges, Wanted, nothing_built};
 pub use folder::BundleFolder;
 use images::ServiceImages;
 pub use launch_settings::LaunchSettings;
+use loading::EarlyLoads;
 pub use naming::name_of;
 pub use publish::Publication;
 pub use record::{BuildOptions, ImageSummary, Record};
 
-use crate::backend::docker::engine::Engine;
 use crate::base::catalog::Catalog;
 use crate::base::error::{Error, Result};
 use crate::base::files::shown;
@@ -92,33 +93,10 @@ pub struct Workspace {
     pub store: Arc<Store>,
     pub progress: Arc<dyn Progress>,
     pub new_layers: Option<LayerSink>,
+    pub early_loads: Option<EarlyLoads>,
 }
 
 impl Workspace {
-    /// Gives the engine whichever of the build's images it lacks.
-    pub async fn load(&self, build: &Build, engine: &Engine) -> Result<()> {
-        for named in build.images() {
-            engine.load(&named.image, &named.reference(), &self.store, &*self.progress).await?;
-        }
-        Ok(())
-    }
-
-    /// Also refuses to go on without the others. Compose would pull a missing image, and might get someone else's.
-    pub async fn provide_images(&self, build: &Build, engine: &Engine) -> Result<()> {
-        self.load(build, engine).await?;
-        let mut missing = Vec::new();
-        for image in build.bundle.images().map(|(_, image)| image).collect::<BTreeSet<_>>() {
-            if !engine.has_image(image).await? {
-                missing.push(image);
-            }
-        }
-        if missing.is_empty() {
-            return Ok(());
-        }
-        Err(Error::environment(format!("Docker lacks {}, which topo did not build", missing.join(", ")))
-            .help("`docker pull` or build each one; topo never pulls into the engine"))
-    }
-
     async fn make(&self, source: Source, options: BuildOptions, needs_engine: bool) -> Result<Build> {
         let catalog = &self.catalog;
         options.tag.as_deref().map(reference::check_tag).transpose().map_err(|error| error.within("--tag"))?;
@@ -159,7 +137,7 @@ impl Workspace {
         }
         let tree = bundle.folder_tree(build.compose_extension, &self.catalog.template("Dockerfile.tera")?)?;
         let mut on_disk = BundleFolder::open(folder)?;
-        on_disk.write(&tree, bundle, &self.store)?;
+        on_disk.write(&tree, bundle, self.catalog.root(), &self.store)?;
         if on_disk.has_stale_data(bundle) {
             self.progress.warn(&format!(
                 "{} holds data from before {name} changed; `topo up {name} --fresh` starts without it",
@@ -203,13 +181,14 @@ fn refuse_for(plan: &Plan, errors: &[lint::Finding]) -> Result<()> {
         return Ok(());
     }
     let listed: String = errors.iter().map(|finding| format!("\n{finding}")).collect();
-    Err(Error::failed(format!("{} would break or waste a run, or leak something{listed}", plan.name)))
+    Err(Error::failed(format!("{} would break or waste a run, or leak something{listed}", plan.name))
+        .help("make those fixes; `topo lint` checks them without building"))
 }
 
 /// The plan, with the working folder's names and settings applied.
 pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog, settings: &Settings) -> Result<Plan> {
     let mut plan = load::plan_named(name_of(source, catalog), source, options, catalog)?;
-    lint::accept(&mut plan.lint_ignore, &settings.lint_ignore)
+    lint::accept(&mut plan.lint_ignore, &settings.lint_ignore, catalog.root())
         .map_err(|error| error.within(format_args!("{SETTINGS_FILE}: lint_ignore")))?;
     Ok(plan)
 }

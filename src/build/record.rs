@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::catalog::Catalog;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{self, Stored, shown};
 use crate::base::json::items;
@@ -72,6 +73,18 @@ impl Stored for Record {
 }
 
 impl Record {
+    /// The latest that wrote the bundle in `folder`.
+    pub fn of_bundle(folder: &Path, catalog: &Catalog) -> Option<Self> {
+        let files =
+            [Records::of_builds, Records::of_runs].into_iter().flat_map(|records| records(catalog.root()).all());
+        files.filter_map(|file| file.content.ok()).find(|record| record.has_bundle_in(folder, catalog))
+    }
+
+    pub fn has_bundle_in(&self, folder: &Path, catalog: &Catalog) -> bool {
+        let own = catalog.root().join(self.bundle_path()).canonicalize();
+        folder.canonicalize().is_ok_and(|folder| own.is_ok_and(|own| own == folder))
+    }
+
     pub fn now() -> String {
         humantime::format_rfc3339_nanos(SystemTime::now()).to_string()
     }

@@ -1,11 +1,12 @@
 //! Settings from the environment and `topo.yml`. Flags, which win over both, are the CLI's.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::LaunchSettings;
+use crate::base::catalog::Catalog;
 use crate::base::environment::{secret, variable};
 use crate::base::error::{Error, Result};
 use crate::base::yaml::Document;
@@ -39,10 +40,13 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn load(working_folder: &Path) -> Result<Self> {
-        let path = working_folder.join(SETTINGS_FILE);
+    pub fn load(catalog: &Catalog) -> Result<Self> {
+        let path = catalog.root().join(SETTINGS_FILE);
         let file: Self = if path.exists() { Document::read(&path)?.typed()? } else { Self::default() };
         let mut settings = Self { tenant: variable("ANTITHESIS_TENANT").or(file.tenant.clone()), ..file };
+        for path in [&mut settings.key_file, &mut settings.ca_file].into_iter().flatten() {
+            *path = catalog.usable_path(path);
+        }
         settings.choose_registry(variable("ANTITHESIS_REPOSITORY"), variable("TOPO_KEY_FILE").map(PathBuf::from));
         Ok(settings)
     }

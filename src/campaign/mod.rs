@@ -14,12 +14,13 @@ use crate::backend::docker::Docker;
 use crate::backend::docker::engine::Engine;
 use crate::base::error::Result;
 use crate::build::{Build, Workspace};
-use crate::run::{Interruption, Limits, Runner};
+use crate::run::{Interruption, Keeping, Limits, Runner};
 
 pub async fn runner_on_docker<'a>(
     build: &'a Build,
     engine: Engine,
     limits: Limits,
+    keeping: Keeping,
     workspace: &'a Workspace,
 ) -> Result<Runner<'a, Docker<'a>>> {
     let allowed = &workspace.settings.allow_host;
@@ -33,5 +34,6 @@ pub async fn runner_on_docker<'a>(
         catalog: &workspace.catalog,
         progress: &*workspace.progress,
         interruption: Interruption::on_signals(),
+        keeping: keeping.into(),
     })
 }

@@ -8,3 +8,5 @@ pub const HISTORY_FOLDER: &str = "/tmp/histories";
 pub const LOG_FOLDER: &str = "/opt/topo/logs";
 /// Set when topo itself is watching, and will do the checks.
 pub const REHEARSAL_VARIABLE: &str = "TOPO_REHEARSAL";
+/// Ends the assertion by which the checker says that it reached a verdict.
+pub const CONCLUSIVE: &str = "'s check was conclusive";

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::base::verdict::Verdict;
+use crate::check::places::CONCLUSIVE;
 
 /// One history, or one replica set's trace.
 pub struct Checked {
@@ -34,7 +35,7 @@ impl Subject {
     }
 
     fn was_conclusive(&self) -> String {
-        format!("the {}'s check was conclusive", self.0)
+        format!("the {}{CONCLUSIVE}", self.0)
     }
 
     pub fn declare(&self) -> io::Result<()> {

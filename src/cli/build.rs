@@ -36,13 +36,24 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let workspace = super::workspace(terminal)?;
+    let mut workspace = super::workspace(terminal)?;
     let Args { source, out, tag, config_only, no_load, compose_extension } = args;
-    let (source, plan) = source.resolve(&workspace.catalog)?;
-    let build = workspace.build(source, BuildOptions { plan, out, tag, config_only, compose_extension }).await?;
+    let (source, implied) = source.resolve(&workspace.catalog)?;
+    let options = BuildOptions {
+        plan: implied.plan,
+        out: out.map(|out| workspace.catalog.stored_path(&out)).or(implied.out),
+        tag: tag.or(implied.tag),
+        config_only: config_only || implied.config_only,
+        compose_extension: compose_extension.or(implied.compose_extension),
+    };
+    let engine = if no_load { None } else { Some(Engine::connect().await) };
+    if let Some(Ok(engine)) = &engine {
+        workspace = workspace.loading_into(engine);
+    }
+    let build = workspace.build(source, options).await?;
 
-    if !no_load {
-        match Engine::connect().await {
+    if let Some(engine) = engine {
+        match engine {
             Ok(engine) => {
                 workspace.load(&build, &engine).await?;
                 if engine.is_unusual {

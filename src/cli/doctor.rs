@@ -45,7 +45,7 @@ pub async fn run(terminal: &Arc<Terminal>) -> Result<Outcome> {
     checks.extend([
         Check::new("Compose", Compose::find().await.map(|compose| compose.describe())),
         Check::new("cache", cache),
-        Check::new("settings", Settings::load(catalog.root()).and_then(|settings| describe(&settings))),
+        Check::new("settings", Settings::load(&catalog).and_then(|settings| describe(&settings))),
     ]);
     terminal.result(&json!({"checks": checks}), || {
         table(checks.iter().flat_map(|check| {

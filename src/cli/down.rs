@@ -10,6 +10,7 @@ use crate::base::error::Result;
 use crate::base::files::shown;
 use crate::base::progress::Progress;
 use crate::run::in_place::InPlace;
+use crate::run::standing::Scope;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,19 +23,30 @@ pub struct Args {
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = super::workspace(terminal)?;
-    let folder = args.name.folder(&workspace)?;
-    let bundle = InPlace::new(Engine::connect().await?, &folder);
-    let step = terminal.begin(&format!("Stopping {}", shown(&folder)), None);
-    let removed = bundle.down().await?;
-    if args.volumes {
-        bundle.delete_data(&workspace).await?;
+    let engine = Engine::connect().await?;
+    let scope = Scope::of_one(args.name.named(), &workspace)?;
+    let (mut removed, mut kept) = (0, Vec::new());
+    for cluster in scope.find(&engine, &workspace).await?.into_iter().filter(|cluster| cluster.is_kept) {
+        let _step = terminal.begin(&format!("Removing the cluster of {}", cluster.argument()), None);
+        cluster.remove(&workspace).await?;
+        removed += cluster.containers.len();
+        kept.push(cluster.argument());
     }
-    drop(step);
-    terminal.result(&json!({"containers_removed": removed, "data_deleted": args.volumes}), || {
-        let data = if args.volumes {
-            "and deleted the data and logs"
-        } else {
-            "and kept any data and logs; --volumes deletes them"
+    let mut is_data_left = false;
+    if let Some(folder) = scope.bundle() {
+        let _step = terminal.begin(&format!("Stopping {}", shown(folder)), None);
+        let bundle = InPlace::new(engine, folder);
+        let own = bundle.down().await?;
+        (removed, is_data_left) = (removed + own, !args.volumes && (own > 0 || kept.is_empty()));
+        if args.volumes {
+            bundle.delete_data(&workspace).await?;
+        }
+    }
+    terminal.result(&json!({"containers_removed": removed, "data_deleted": args.volumes, "runs": kept}), || {
+        let data = match (is_data_left, args.volumes) {
+            (true, _) => "and kept any data and logs; --volumes deletes them",
+            (false, true) => "and deleted the data and logs",
+            (false, false) => "and their data; the record stays",
         };
         format!("Removed {} {data}", plural(removed, "container"))
     });

@@ -1,22 +1,27 @@
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::Outcome;
 use super::terminal::Terminal;
-use crate::base::catalog::{DataFolder, Folder};
+use crate::base::catalog::{Catalog, DataFolder, Folder};
 use crate::base::error::{Error, Result};
 use crate::base::files::shown;
-use crate::base::tree::{Entry, Tree};
+use crate::base::tree::{Content, Entry, Tree};
 use crate::compose::{ENV_FILE, FILE_VARIABLES};
 use crate::load::{self, Source, TOPOLOGY_FILE};
+use crate::oci::lock::LOCK_FILE;
 use crate::plan::{PlanOptions, compose};
+
+/// The built-in topology that is only there to be copied, whole and under the new name.
+const STARTER: &str = "starter";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The new topology's name
     name: String,
-    /// The topology or compose file to copy; the default is the built-in one of that name, or else replica_set
+    /// The topology or compose file to copy; `starter` suits a system that topo does not know. The default is the built-in one of that name, or else replica_set
     #[arg(long, value_name = "TOPOLOGY")]
     from: Option<String>,
     /// Also copy the built-in base images and test templates that it uses
@@ -42,6 +47,18 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let source = Source::resolve(args.from.as_deref().or(same_name).unwrap_or("replica_set"), &catalog)?;
     let plan = load::plan(&source, &PlanOptions::default(), &catalog)?;
     let source_folder = source.locate(&catalog)?.folder();
+
+    if source_folder.system() == Some(STARTER) {
+        let created = copy_starter(&source_folder, &args.name, &catalog)?;
+        let next = [
+            (format!("topo up {}", args.name), "start it"),
+            (format!("topo run {}/parallel_driver_read_write.py", args.name), "run a command, after each edit"),
+            (format!("topo test {}", args.name), "run it under faults"),
+        ];
+        terminal.result(&json!({"name": args.name, "created": created}), || format!("Created {}", created.join(", ")));
+        terminal.advise(&next);
+        return Ok(None);
+    }
 
     let mut tree = Tree::default();
     if let Folder::Disk(folder) = &source_folder {
@@ -100,4 +117,24 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         format!("Created {}\nEdit it, then run `topo build {}`", created.join(", "), args.name)
     });
     Ok(None)
+}
+
+/// Returns the folders that it made.
+fn copy_starter(starter: &Folder, name: &str, catalog: &Catalog) -> Result<Vec<String>> {
+    let mut folders: BTreeMap<PathBuf, Tree> = BTreeMap::new();
+    // The first build writes the locks, from the built-in ones.
+    for (path, entry) in starter.tree("")?.into_iter().filter(|(path, _)| !path.ends_with(LOCK_FILE)) {
+        let Entry::File { executable, .. } = entry else { continue };
+        let content = Content::Memory(starter.text(&path)?.replace(STARTER, name).into());
+        let path = path.replace(STARTER, name);
+        let (folder, file) = match path.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [kind @ ("base_images" | "test_composer"), entry, file] => (catalog.root().join(kind).join(entry), file),
+            _ => (catalog.local_path(DataFolder::Topologies, name), path.as_str()),
+        };
+        folders.entry(folder).or_default().insert(file, Entry::File { content, executable });
+    }
+    if let Some(taken) = folders.keys().find(|folder| folder.symlink_metadata().is_ok()) {
+        return Err(Error::input(format!("{} already exists", shown(taken))).help("choose another name"));
+    }
+    folders.iter().map(|(folder, files)| files.write(folder).map(|()| shown(folder))).collect()
 }

@@ -16,7 +16,7 @@ pub struct Args {
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let (source, options) = args.source.resolve(&catalog)?;
-    let plan = crate::build::plan(&source, &options, &catalog, &Settings::load(catalog.root())?)?;
+    let plan = crate::build::plan(&source, &options.plan, &catalog, &Settings::load(&catalog)?)?;
     let findings = lint::lint(&plan, Goal::Check, None)?;
     // A template that does not render would stop the build just as surely.
     crate::bundle::Bundle::render(&plan, &Default::default())?;
@@ -26,5 +26,11 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         let listed: String = findings.iter().map(|finding| format!("{finding}\n\n")).collect();
         format!("{listed}{}: {}, {}", plan.name, plural(errors, "error"), plural(findings.len() - errors, "warning"))
     });
+    if errors > 0 {
+        terminal.advise(&[(
+            format!("topo lint {source}"),
+            "again, after the fixes above; --lint-ignore RULE accepts a finding",
+        )]);
+    }
     Ok((errors > 0).then_some(ErrorKind::Failed))
 }

@@ -1,6 +1,6 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +12,12 @@ use futures_util::{StreamExt, TryStreamExt};
 use super::Outcome;
 use super::terminal::Terminal;
 use super::topology_args::NameArgs;
-use crate::backend::docker::engine::Engine;
+use crate::backend::docker::engine::{Container, Engine, SERVICE_LABEL};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::shown;
+use crate::record::folder::KEPT_LINK;
 use crate::record::logs;
-use crate::run::in_place::InPlace;
+use crate::run::standing::Scope;
 
 type Chunks<'a> = LocalBoxStream<'a, Result<Bytes>>;
 
@@ -48,13 +49,19 @@ pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     if !args.name.file.is_empty() {
         args.services.extend(args.name.topology.take());
     }
-    let folder = args.name.folder(&super::workspace(terminal)?)?;
-    let engine = Engine::connect().await?;
-    let containers = InPlace::new(engine.clone(), &folder).containers().await?;
+    let (workspace, engine) = (super::workspace(terminal)?, Engine::connect().await?);
+    let scope = Scope::of_one(args.name.named(), &workspace)?;
+    let (folder, containers) = match (scope.newest(&engine, &workspace).await?, scope.bundle()) {
+        (Some(cluster), _) => (cluster.logs_folder(), cluster.containers),
+        (None, Some(bundle)) => (bundle.join("logs"), Vec::new()),
+        (None, None) => return Err(scope.nothing_running()),
+    };
 
     let mut sources: Vec<(String, Chunks)> = Vec::new();
-    for entry in std::fs::read_dir(folder.join("logs")).into_iter().flatten().flatten() {
-        for path in logs::files_in(&entry.path()) {
+    for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+        // A run's record has a copy of what each container printed.
+        let is_copy = |path: &PathBuf| folder.ends_with(KEPT_LINK) && path.ends_with(logs::OUTPUT_LOG);
+        for path in logs::files_in(&entry.path()).into_iter().filter(|path| !is_copy(path)) {
             sources.push((entry.file_name().to_string_lossy().into(), read_file(&path, &args)?));
         }
     }
@@ -62,15 +69,25 @@ pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         sources.push((container.service.clone(), engine.output(container, args.tail, args.follow).boxed_local()));
     }
     if sources.is_empty() {
-        return Err(
-            Error::input(format!("{} has no containers and no logs", shown(&folder))).help("start it with `topo up`")
-        );
+        return Err(Error::input(format!(
+            "{} has no containers and no logs",
+            shown(folder.parent().unwrap_or(&folder))
+        ))
+        .help("start it with `topo up`"));
     }
-    if let Some(unknown) = args.services.iter().find(|name| sources.iter().all(|(service, _)| service != *name)) {
+    let is_called = |service: &str, name: &str| {
+        let is_replica =
+            |it: &Container| it.service == service && it.labels.get(SERVICE_LABEL).is_some_and(|own| own == name);
+        service == name || containers.iter().any(is_replica)
+    };
+    if let Some(unknown) =
+        args.services.iter().find(|name| sources.iter().all(|(service, _)| !is_called(service, name)))
+    {
         let known: std::collections::BTreeSet<_> = sources.iter().map(|(service, _)| service).collect();
         return Err(Error::input(format!("there are no logs of `{unknown}`")).suggest(unknown, known));
     }
-    sources.retain(|(service, _)| args.services.is_empty() || args.services.contains(service));
+    sources
+        .retain(|(service, _)| args.services.is_empty() || args.services.iter().any(|name| is_called(service, name)));
     sources.sort_by(|(a, _), (b, _)| a.cmp(b));
 
     // One service's lines stay as they are, so that they can be piped into jq.

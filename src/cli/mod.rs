@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and the only code that prints.
 
+mod advice;
 mod build;
 mod check;
 mod ci;
@@ -7,6 +8,8 @@ mod clean;
 mod completions;
 mod doctor;
 mod down;
+mod examples;
+mod exec;
 mod history;
 mod init;
 mod lint;
@@ -14,9 +17,11 @@ mod list;
 mod logs;
 mod matrix;
 mod plan;
+mod ps;
 mod push;
 mod replay;
 mod report;
+mod run;
 mod runs;
 mod schedule;
 mod schema;
@@ -29,7 +34,7 @@ mod up;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use terminal::Terminal;
 
 use crate::base::catalog::Catalog;
@@ -76,7 +81,13 @@ enum Command {
     Build(build::Args),
     /// Start a bundle and wait until it is ready
     Up(up::Args),
-    /// Stop and remove a bundle's containers
+    /// Show the running topology's services, with their roles and addresses
+    Ps(ps::Args),
+    /// Run a program, or a shell, in a service of the running topology
+    Exec(exec::Args),
+    /// Run one test command, as its file is now, on the running topology, and judge it
+    Run(run::Args),
+    /// Stop and remove a bundle's containers, and the clusters that its runs kept
     Down(down::Args),
     /// Read the logs of a bundle's services
     Logs(logs::Args),
@@ -121,8 +132,11 @@ fn outcome_of(verdict: Verdict) -> Outcome {
 }
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
+    let parsed = examples::add_to(Cli::command(), "").try_get_matches().and_then(|matches| {
+        Ok((Cli::from_arg_matches(&matches)?, matches.subcommand_name().unwrap_or_default().to_owned()))
+    });
+    let (cli, command_name) = match parsed {
+        Ok(parsed) => parsed,
         Err(misuse) if misuse.use_stderr() => misuse.exit(),
         Err(help) => {
             let terminal = Terminal::new(false, false);
@@ -135,6 +149,7 @@ pub fn main() -> ExitCode {
     let terminal = Arc::new(Terminal::new(cli.json, cli.quiet));
     let runtime = tokio::runtime::Runtime::new().or_environment("cannot start");
     let outcome = runtime.and_then(|runtime| runtime.block_on(run(cli.command, &terminal))).unwrap_or_else(|error| {
+        let error = advice::completed(error, &command_name);
         terminal.error(&error);
         Some(error.kind)
     });
@@ -160,6 +175,9 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Command::Lint(args) => lint::run(args, terminal),
         Command::Build(args) => build::run(args, terminal).await,
         Command::Up(args) => up::run(args, terminal).await,
+        Command::Ps(args) => ps::run(args, terminal).await,
+        Command::Exec(args) => exec::run(args, terminal).await,
+        Command::Run(args) => run::run(args, terminal).await,
         Command::Down(args) => down::run(args, terminal).await,
         Command::Logs(args) => logs::run(args, terminal).await,
         Command::Smoke(args) => smoke::run(args, terminal).await,
@@ -179,12 +197,12 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
 }
 
 fn catalog() -> Result<Catalog> {
-    std::env::current_dir().or_environment("cannot find the working folder").map(Catalog::new)
+    std::env::current_dir().or_environment("cannot find the working folder").map(Catalog::around)
 }
 
 fn workspace(terminal: &Arc<Terminal>) -> Result<Workspace> {
     let catalog = catalog()?;
-    let settings = Settings::load(catalog.root())?;
+    let settings = Settings::load(&catalog)?;
     let store = Arc::new(Store::open(&cache_folder()?)?);
-    Ok(Workspace { catalog, settings, store, progress: terminal.clone(), new_layers: None })
+    Ok(Workspace { catalog, settings, store, progress: terminal.clone(), new_layers: None, early_loads: None })
 }

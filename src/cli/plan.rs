@@ -14,7 +14,7 @@ pub struct Args {
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let (source, options) = args.source.resolve(&catalog)?;
-    let plan = load::plan_named(build::name_of(&source, &catalog), &source, &options, &catalog)?;
+    let plan = load::plan_named(build::name_of(&source, &catalog), &source, &options.plan, &catalog)?;
     terminal.result(&plan, || {
         let heading = ["SERVICE", "IMAGE", "ADDRESS", "PORT", "ROLE", "SET", "FAULTS"].map(String::from);
         let row = |service: &Service| {

@@ -11,6 +11,7 @@ use super::Outcome;
 use super::build::{image_table, summary};
 use super::schedule::{self, Schedule};
 use super::terminal::{Terminal, plural};
+use super::topology_args::stored_options;
 use crate::base::error::{Error, Result};
 use crate::base::http::Http;
 use crate::base::progress::Progress;
@@ -57,6 +58,7 @@ pub struct Args {
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let mut workspace = super::workspace(terminal)?;
+    let (catalog, options) = (workspace.catalog.clone(), stored_options(args.options, &workspace.catalog));
     let settings = &mut workspace.settings;
     settings.choose_registry(args.registry, args.key_file);
     settings.ca_file = args.ca_file.or(settings.ca_file.take());
@@ -71,7 +73,8 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let topologies = {
         let files = (!args.file.is_empty()).then_some(Wanted::Files(&args.file));
         let named = args.topologies.iter().map(|name| Wanted::Topology(name));
-        distinct(named.chain(files).chain(args.suite.iter().map(|name| Wanted::Suite(name))), &workspace)?
+        let named = distinct(named.chain(files).chain(args.suite.iter().map(|name| Wanted::Suite(name))), &workspace)?;
+        if named.is_empty() { vec![Wanted::unnamed(&catalog)] } else { named }
     };
     if schedule.is_some() && topologies.len() > UNCONFIRMED_LAUNCHES && !is_confirmed {
         confirm(topologies.len(), terminal)?;
@@ -87,7 +90,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     }
     let mut builds = Vec::new();
     for topology in topologies {
-        builds.push(workspace.build_to_push(topology, &args.options).await?);
+        builds.push(workspace.build_to_push(topology, &options).await?);
     }
     let publication = Publication::new(&builds, args.tag.as_deref())?;
     schedule.iter_mut().try_for_each(|schedule| schedule.prepare(&builds))?;
@@ -133,7 +136,7 @@ fn distinct<'a>(named: impl Iterator<Item = Wanted<'a>>, workspace: &Workspace) 
             chosen.push((wanted, source));
         }
     }
-    Ok(if chosen.is_empty() { vec![Wanted::Latest] } else { chosen.into_iter().map(|(wanted, _)| wanted).collect() })
+    Ok(chosen.into_iter().map(|(wanted, _)| wanted).collect())
 }
 
 fn confirm(count: usize, terminal: &Terminal) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::base::error::{Error, Result};
 use crate::base::files::{Stored, shown};
 use crate::base::progress::Progress;
 use crate::record::folder::{EVENTS_FILE, REPORT_FILE, RESULTS_FILE};
-use crate::record::{Results, Smoke, Status};
+use crate::record::{Property, Results, Smoke, Status};
 use crate::{report, run};
 
 #[derive(clap::Args)]
@@ -19,7 +19,8 @@ pub struct Args {
 
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
-    let candidates = [args.run.clone(), args.run.join("latest"), PathBuf::from("runs").join(&args.run).join("latest")];
+    let (named, of_topology) = (catalog.named_path(&args.run), catalog.root().join("runs").join(&args.run));
+    let candidates = [named.clone(), named.join("latest"), of_topology.join("latest")];
     let unknown = || Error::input(format!("there is no run record at {}", shown(&args.run)));
     let is_record = |folder: &PathBuf| [RESULTS_FILE, EVENTS_FILE].iter().any(|file| folder.join(file).exists());
     let folder = candidates.into_iter().find(is_record).ok_or_else(unknown)?;
@@ -61,8 +62,9 @@ pub fn summary(results: &Results) -> Value {
     summary
 }
 
-pub fn describe(results: &Results) -> String {
-    let mut text = table(results.properties.iter().rev().map(|property| {
+/// A row for each, and then each failure's first counterexample.
+pub fn describe_properties(properties: &[Property]) -> String {
+    let mut text = table(properties.iter().rev().map(|property| {
         let status = match property.status {
             Status::Passed => "ok",
             Status::Unmet => "unmet",
@@ -70,9 +72,8 @@ pub fn describe(results: &Results) -> String {
         };
         [status.into(), printable(&property.name), property.summary.clone()]
     }));
-    for (property, first) in
-        results.failures().filter_map(|property| Some((property, property.counterexample.as_ref()?)))
-    {
+    let failures = properties.iter().filter(|property| property.status == Status::Failed);
+    for (property, first) in failures.filter_map(|property| Some((property, property.counterexample.as_ref()?))) {
         let detail: String = printable(&first.detail).chars().take(4000).collect();
         text += &format!(
             "\n{}: first at {:.1} s, in {}\n  {}\n",
@@ -82,6 +83,11 @@ pub fn describe(results: &Results) -> String {
             detail.replace('\n', "\n  ")
         );
     }
+    text
+}
+
+pub fn describe(results: &Results) -> String {
+    let mut text = describe_properties(&results.properties);
     for note in &results.notes {
         text += &format!("note: {}\n", printable(note));
     }

@@ -8,7 +8,7 @@ use super::terminal::{Terminal, plural, table};
 use super::{Outcome, outcome_of};
 use crate::antithesis::{Api, Endpoint, Findings, Run, RunFilter, Status};
 use crate::base::duration::Period;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::http::Http;
 use crate::base::verdict::Verdict;
@@ -78,12 +78,12 @@ impl WaitArgs {
     fn write_junit(&self, all: &[Findings]) -> Result<()> {
         let Some(path) = &self.junit else { return Ok(()) };
         let xml = junit::render(&all.iter().map(Findings::junit).collect::<Vec<_>>());
-        files::write_atomically(&super::catalog()?.root().join(path), xml.as_bytes(), 0o644)
+        files::write_atomically(&std::path::absolute(path).or_input("--junit")?, xml.as_bytes(), 0o644)
     }
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let settings = Settings::load(super::catalog()?.root())?;
+    let settings = Settings::load(&super::catalog()?)?;
     let endpoint = Endpoint::new(args.tenant.or(settings.tenant).as_deref())?;
     let api = Api::new(endpoint, Arc::new(Http::new(settings.ca_file.as_deref())?), terminal.clone())?;
     match args.action {

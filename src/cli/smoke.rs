@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::terminal::{Terminal, plural, table};
 use super::topology_args::{SandboxArgs, SourceArgs};
-use super::{Outcome, outcome_of};
+use super::{Outcome, advice, outcome_of};
 use crate::backend::docker::engine::Engine;
 use crate::base::duration::Period;
 use crate::base::error::{Error, Result};
@@ -23,6 +23,9 @@ pub struct Args {
     /// How long each test command may take
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     command_timeout: Period,
+    /// Run only this template, which is added for this run if the build lacks it; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    template: Vec<String>,
     #[command(flatten)]
     sandbox: SandboxArgs,
     #[command(flatten)]
@@ -32,11 +35,13 @@ pub struct Args {
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
-    let build = args.source.build(&[], &workspace).await?;
+    let workspace = workspace.loading_into(&engine);
+    let build = args.source.build(&args.template, &workspace).await?;
     let limits =
         Limits { setup: args.timeout.0, command: args.command_timeout.0, recovery: args.timeout.0.min(RECOVERY_LIMIT) };
-    let runner = campaign::runner_on_docker(&build, engine, limits, &workspace).await?;
-    let smoke = runner.run(&Script::Smoke).await?.smoke.expect("a smoke test is judged as one");
+    let runner = campaign::runner_on_docker(&build, engine, limits, args.sandbox.keeping(), &workspace).await?;
+    let smoke =
+        runner.run(&Script::Smoke { templates: &args.template }).await?.smoke.expect("a smoke test is judged as one");
 
     smoke.warnings.iter().for_each(|warning| terminal.warn(warning));
     // A script that lacks a program often says so and carries on.
@@ -49,7 +54,8 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         ));
     }
     smoke.problems.iter().for_each(|problem| terminal.error(&Error::failed(problem)));
-    terminal.result(&smoke, || describe(&smoke));
+    terminal.result(&advice::with_kept(serde_json::json!(smoke), &runner), || describe(&smoke));
+    advice::after_smoke(&smoke, &args.template, &runner, terminal);
     Ok(outcome_of(smoke.verdict))
 }
 

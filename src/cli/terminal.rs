@@ -7,6 +7,7 @@ use std::time::Duration;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use crate::backend::Stream;
 use crate::base::environment::variable;
 use crate::base::error::Error;
 use crate::base::files;
@@ -74,6 +75,17 @@ impl Terminal {
 
     pub fn error(&self, error: &Error) {
         self.aside(&format!("{} {error}", self.paint("error:", 31)));
+    }
+
+    /// What to run next, each with what it is for.
+    pub fn advise(&self, commands: &[(String, &str)]) {
+        let rows = table(commands.iter().map(|(command, purpose)| [format!("  {command}"), format!("# {purpose}")]));
+        self.aside(&format!("Next:\n{}", printable(rows.trim_end())));
+    }
+
+    /// What a program in a container prints. With `--json`, stdout is kept for the result.
+    pub fn pass_on(&self, stream: Stream, bytes: &[u8]) -> bool {
+        if stream == Stream::Stdout && !self.json { self.stream(bytes) } else { io::stderr().write_all(bytes).is_ok() }
     }
 
     fn aside(&self, line: &str) {

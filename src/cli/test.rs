@@ -2,11 +2,12 @@ use std::sync::Arc;
 
 use super::terminal::Terminal;
 use super::topology_args::{SandboxArgs, SourceArgs};
-use super::{Outcome, matrix, outcome_of, report};
+use super::{Outcome, advice, matrix, outcome_of, report};
 use crate::backend::docker::engine::Engine;
 use crate::base::duration::Period;
 use crate::base::error::Result;
 use crate::base::progress::Progress;
+use crate::base::verdict::Verdict;
 use crate::base::yaml::Scalar;
 use crate::campaign::{self, Test, TestOptions};
 use crate::run::Limits;
@@ -33,7 +34,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "target")]
     helix: bool,
     /// Run every template against every family of faults, each for --duration, and print one table
-    #[arg(long, conflicts_with = "faults")]
+    #[arg(long, conflicts_with_all = ["faults", "keep"])]
     all: bool,
     /// Run only this template, which is added for this run if the build lacks it; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -77,7 +78,7 @@ impl LimitArgs {
     }
 }
 
-fn variable(pair: &str) -> Result<(String, Scalar), &'static str> {
+pub fn variable(pair: &str) -> Result<(String, Scalar), &'static str> {
     let (name, value) = pair.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
     Ok((name.into(), value.into()))
 }
@@ -87,6 +88,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     FaultKind::parse_list(&args.faults)?;
     let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
+    let workspace = workspace.loading_into(&engine);
     let build = args.source.build(&args.template, &workspace).await?;
     let build = if args.trace { build.with_trace_logging()? } else { build };
 
@@ -109,14 +111,21 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         test.check_kinds()?;
     }
     terminal.note(&format!("Seed {seed}"));
-    let runner = campaign::runner_on_docker(&build, engine, args.limits.limits(), &workspace).await?;
+    let runner =
+        campaign::runner_on_docker(&build, engine, args.limits.limits(), args.sandbox.keeping(), &workspace).await?;
     if args.all {
         let matrix = campaign::matrix(&runner, &test).await?;
         terminal.result(&matrix, || matrix::describe(&matrix));
+        let worst =
+            matrix.runs.iter().filter(|cell| cell.verdict > Some(Verdict::Valid)).max_by_key(|cell| cell.verdict);
+        if let Some(record) = worst.and_then(|cell| cell.record.as_ref()) {
+            advice::to_replay(record, matrix.verdict == Verdict::Invalid, terminal);
+        }
         return Ok(outcome_of(matrix.verdict));
     }
     let results = test.run(&runner).await?;
     report::warn(&results, terminal);
-    terminal.result(&report::summary(&results), || report::describe(&results));
+    terminal.result(&advice::with_kept(report::summary(&results), &runner), || report::describe(&results));
+    advice::after_test(&results, &runner, terminal);
     Ok(outcome_of(results.verdict))
 }

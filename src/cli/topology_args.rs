@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use crate::base::catalog::Catalog;
 use crate::base::error::{Error, Result};
-use crate::base::files::LEDGER_FILE;
-use crate::build::{self, Build, RunChanges, Wanted, Workspace};
+use crate::build::{Build, BuildOptions, Record, RunChanges, Wanted, Workspace};
 use crate::load::Source;
 use crate::plan::PlanOptions;
+use crate::run::Keeping;
 
 /// Which topology.
 #[derive(clap::Args)]
@@ -24,24 +24,14 @@ pub struct NameArgs {
 }
 
 impl NameArgs {
-    fn wanted(&self) -> Wanted<'_> {
-        let suite = self.suite.as_deref().map(Wanted::Suite);
-        let files = (!self.file.is_empty()).then_some(Wanted::Files(&self.file));
-        suite.or(files).or(self.topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::Latest)
+    pub fn wanted<'a>(&'a self, catalog: &'a Catalog) -> Wanted<'a> {
+        self.named().unwrap_or(Wanted::unnamed(catalog))
     }
 
-    /// Where the bundle is, found without building or even reading the topology.
-    pub fn folder(&self, workspace: &Workspace) -> Result<PathBuf> {
-        let (catalog, wanted) = (&workspace.catalog, self.wanted());
-        let path = match (workspace.find_record(wanted)?, wanted) {
-            (Some(record), _) => record.bundle_path(),
-            (None, Wanted::Topology(path)) if catalog.root().join(path).join(LEDGER_FILE).exists() => path.into(),
-            (None, _) => {
-                let source = wanted.source(catalog)?.ok_or_else(build::nothing_built)?;
-                PathBuf::from("build").join(build::name_of(&source, catalog))
-            }
-        };
-        Ok(catalog.root().join(path))
+    pub fn named(&self) -> Option<Wanted<'_>> {
+        let suite = self.suite.as_deref().map(Wanted::Suite);
+        let files = (!self.file.is_empty()).then_some(Wanted::Files(&self.file));
+        suite.or(files).or(self.topology.as_deref().map(Wanted::Topology))
     }
 }
 
@@ -55,32 +45,72 @@ pub struct SourceArgs {
 }
 
 impl SourceArgs {
-    pub fn resolve(self, catalog: &Catalog) -> Result<(Source, PlanOptions)> {
+    /// In a bundle's folder, this is the source and the options that made the bundle.
+    pub fn resolve(self, catalog: &Catalog) -> Result<(Source, BuildOptions)> {
+        let (wanted, plan) = (self.name.wanted(catalog), stored_options(self.options, catalog));
+        let of_bundle = catalog.enclosing_setup().and_then(|folder| Record::of_bundle(folder.as_ref(), catalog));
+        if let Some(Record { source, options, .. }) = of_bundle.filter(|_| self.name.named().is_none()) {
+            return Ok((
+                source,
+                if plan == PlanOptions::default() { options } else { BuildOptions { plan, ..options } },
+            ));
+        }
         let unnamed = || Error::input("name a topology, or give --suite").help("`topo list` shows the topologies");
-        Ok((self.name.wanted().source(catalog)?.ok_or_else(unnamed)?, self.options))
+        Ok((wanted.source(catalog)?.ok_or_else(unnamed)?, BuildOptions { plan, ..BuildOptions::default() }))
     }
 
     /// For a run in a sandbox, which may add `templates` to the build.
     pub async fn build(self, templates: &[String], workspace: &Workspace) -> Result<Build> {
-        let changes = RunChanges { options: self.options, templates, is_in_place: false };
-        workspace.build_to_run(self.name.wanted(), &changes).await
+        self.build_to_run(RunChanges { templates, ..RunChanges::default() }, workspace).await
     }
 
     pub async fn build_in_place(self, workspace: &Workspace) -> Result<Build> {
-        let changes = RunChanges { options: self.options, templates: &[], is_in_place: true };
-        workspace.build_to_run(self.name.wanted(), &changes).await
+        self.build_to_run(RunChanges { is_in_place: true, ..RunChanges::default() }, workspace).await
+    }
+
+    async fn build_to_run(self, changes: RunChanges<'_>, workspace: &Workspace) -> Result<Build> {
+        let changes = RunChanges { options: stored_options(self.options, &workspace.catalog), ..changes };
+        workspace.build_to_run(self.name.wanted(&workspace.catalog), &changes).await
     }
 }
 
-/// What a run may reach outside its sandbox.
+pub fn stored_options(typed: PlanOptions, catalog: &Catalog) -> PlanOptions {
+    typed.with_paths(|path| catalog.stored_path(path))
+}
+
+/// Which running cluster, for the commands whose own argument is something else.
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    /// A topology, its bundle's folder, or the folder of a run that was kept; the default is the newest that is running
+    #[arg(long)]
+    topology: Option<String>,
+    /// The same for a compose file; repeat it to lay each file over those before it
+    #[arg(long, short, value_name = "FILE", conflicts_with = "topology")]
+    file: Vec<PathBuf>,
+}
+
+impl ClusterArgs {
+    pub fn named(&self) -> Option<Wanted<'_>> {
+        (!self.file.is_empty()).then_some(Wanted::Files(&self.file)).or(self.topology.as_deref().map(Wanted::Topology))
+    }
+}
+
+/// What a run may reach outside its sandbox, and whether the sandbox may outlast it.
 #[derive(Clone, clap::Args)]
 pub struct SandboxArgs {
     /// Let this compose key, such as privileged or network_mode, reach this machine; may be repeated
     #[arg(long, value_name = "KEY[:SERVICE]", value_delimiter = ',')]
     allow_host: Vec<String>,
+    /// If it fails, leave the cluster running, to look at with `topo exec`
+    #[arg(long)]
+    keep: bool,
 }
 
 impl SandboxArgs {
+    pub fn keeping(&self) -> Keeping {
+        if self.keep { Keeping::Wanted } else { Keeping::Never }
+    }
+
     pub fn apply_to(&self, mut workspace: Workspace) -> Workspace {
         workspace.settings.allow_host.extend(self.allow_host.clone());
         workspace

@@ -27,8 +27,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let workspace = super::workspace(terminal)?;
-    let engine = Engine::connect().await?;
+    let (workspace, engine) = (super::workspace(terminal)?, Engine::connect().await?);
+    let workspace = workspace.loading_into(&engine);
     let build = args.source.build_in_place(&workspace).await?;
     let old_data = match args {
         Args { fresh: true, .. } => OldData::Delete,

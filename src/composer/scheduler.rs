@@ -74,6 +74,10 @@ impl Scheduler {
         self.is_winding_down = true;
     }
 
+    pub fn is_winding_down(&self) -> bool {
+        self.is_winding_down
+    }
+
     /// Whether every command has run to its end, or, being a singleton, has had its one chance.
     pub fn has_covered_all(&self) -> bool {
         let is_spent =

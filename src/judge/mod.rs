@@ -9,12 +9,14 @@ mod commands;
 mod faults;
 mod findings;
 mod nodes;
+mod single;
 mod smoke;
 mod timeline;
 
 use assertions::Assertions;
 pub use findings::BuiltIn;
 use findings::Findings;
+pub use single::{CommandJudge, CommandJudgement};
 use timeline::TimelineJudge;
 
 use crate::base::verdict::Verdict;

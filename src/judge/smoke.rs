@@ -13,8 +13,9 @@ pub fn summarise(
     results: &Results,
     violations: Vec<(BuiltIn, Counterexample)>,
     setup_seconds: Option<f64>,
-    commands: Vec<CommandResult>,
+    mut commands: Vec<CommandResult>,
 ) -> Smoke {
+    commands.sort_by(|a, b| a.command.cmp(&b.command));
     let logs_of = |property: BuiltIn| {
         let first = results.failures().find(|failed| failed.name == property.name())?.counterexample.as_ref()?;
         Some(first).filter(|first| !first.logs.is_empty())

@@ -170,6 +170,6 @@ impl TimelineJudge {
     }
 }
 
-fn unreadable_output(service: &str) -> String {
+pub fn unreadable_output(service: &str) -> String {
     format!("{service} wrote SDK output that cannot be read, so an assertion may have been missed")
 }

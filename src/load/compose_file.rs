@@ -61,8 +61,12 @@ pub fn plan_compose(name: String, project: Project, options: &PlanOptions, catal
     };
     plan.images = plan_images(&mut plan, path, catalog)?;
     plan.conventions = mongodb::conventions(&plan);
-    plan.lint_ignore =
-        crate::lint::read_accepted(&extension.lint_ignore, &plan.source, &[EXTENSION_KEY, "lint_ignore"])?;
+    plan.lint_ignore = crate::lint::read_accepted(
+        &extension.lint_ignore,
+        &plan.source,
+        &[EXTENSION_KEY, "lint_ignore"],
+        catalog.root(),
+    )?;
     shipping::ship_host_paths(&mut plan, path)?;
     shipping::ship_extra_files(&mut plan, &extension.files, &[EXTENSION_KEY, "files"], path, options)?;
     shipping::check_env_files(&plan)?;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::base::error::{Error, Result};
 use crate::base::yaml::Scalar;
-use crate::plan::{Init, NETWORK, ServiceSpec};
+use crate::plan::{HEALTH_INTERVAL, Init, NETWORK, ServiceSpec};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Interpreter {
@@ -86,7 +86,7 @@ impl Definition<'_> {
                 literal(&format!("./data/{name}:{}", spec.data.as_deref().unwrap_or("/data"))),
             ],
             // Enough retries to outlast the longest setup that Antithesis allows, 30 minutes.
-            "healthcheck": {"test": test, "interval": "2s", "timeout": "10s", "retries": 900},
+            "healthcheck": {"test": test, "interval": HEALTH_INTERVAL, "timeout": "10s", "retries": 900},
             "networks": {NETWORK: {"ipv4_address": self.address}},
         });
         // Engines refuse a container's name of one character.

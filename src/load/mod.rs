@@ -34,13 +34,15 @@ pub fn plan(source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result
 }
 
 pub fn plan_named(name: String, source: &Source, options: &PlanOptions, catalog: &Catalog) -> Result<Plan> {
+    let options = &options.clone().with_paths(|path| catalog.usable_path(path));
     let mut plan = match (source, options.suite_flag()) {
         (Source::Suite(suite), _) => suite::plan_suite(name, suite, options, catalog)?,
         (_, Some(flag)) => return Err(Error::input(format!("{flag} goes with --suite"))),
         _ => plan_files(name, source.locate(catalog)?, options, catalog)?,
     };
     overrides::supply(&mut plan.images, options)?;
-    crate::lint::accept(&mut plan.lint_ignore, &options.lint_ignore).map_err(|error| error.within("--lint-ignore"))?;
+    crate::lint::accept(&mut plan.lint_ignore, &options.lint_ignore, catalog.root())
+        .map_err(|error| error.within("--lint-ignore"))?;
     if let Some(path) = &options.libvoidstar {
         let library = Tree::read(path, "usr/lib/libvoidstar.so", Links::Follow)?;
         plan.images.iter_mut().for_each(|image| image.additions.insert(0, library.clone()));

@@ -92,7 +92,7 @@ pub fn plan_services(
         points: file.points,
         model: model.map(|text| Template { file: opened.folder.label(MODEL_FILE), text }.into()),
         compose: json!({"networks": networks}),
-        lint_ignore: crate::lint::read_accepted(&file.lint_ignore, &opened.document, &["lint_ignore"])?,
+        lint_ignore: crate::lint::read_accepted(&file.lint_ignore, &opened.document, &["lint_ignore"], catalog.root())?,
         ..Plan::new(opened.name.clone(), services, opened.document.clone())
     };
     clear_entrypoints(&mut plan);

@@ -69,7 +69,7 @@ impl Located {
 
 impl Source {
     pub fn resolve(argument: &str, catalog: &Catalog) -> Result<Self> {
-        let path = catalog.root().join(argument);
+        let path = catalog.named_path(argument);
         let looks_like_path = argument.contains('/') || argument.ends_with(".yml") || argument.ends_with(".yaml");
         if catalog.find(DataFolder::Topologies, argument).is_some() || !(path.exists() || looks_like_path) {
             return catalog.require(DataFolder::Topologies, argument).map(|_| Self::Name(argument.to_owned()));
@@ -87,7 +87,7 @@ impl Source {
     /// As Compose's `--file` takes them.
     pub fn of_files(arguments: &[PathBuf], catalog: &Catalog) -> Result<Self> {
         let find = |argument: &PathBuf| {
-            let path = catalog.root().join(argument).canonicalize();
+            let path = catalog.named_path(argument).canonicalize();
             Ok(stored(&path.or_input(format_args!("cannot read {}", argument.display()))?, catalog))
         };
         Ok(Self::Files(arguments.iter().map(find).collect::<Result<_>>()?))

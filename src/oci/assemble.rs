@@ -96,12 +96,9 @@ impl Assembler<'_> {
             let packed = debian::layer(&plan.recipe.debian, (&stack.layers, &stack.index), &mut lock, store, progress)?;
             self.push(stack, packed);
         }
-        let mut conda = Conda { lock: &mut lock, store, progress };
-        if !environments.is_empty() && stack.index.find(system::LOADER).is_none() {
-            self.push(stack, conda.glibc_layer()?);
-        }
-        for (name, environment) in environments {
-            self.push(stack, conda.environment_layer(name, environment)?);
+        let lacks_glibc = !environments.is_empty() && stack.index.find(system::LOADER).is_none();
+        for packed in (Conda { lock: &mut lock, store, progress }).layers(environments, lacks_glibc)? {
+            self.push(stack, packed);
         }
         if !plan.recipe.pip.is_empty() {
             let prefixes: Vec<String> = environments.iter().map(|(name, _)| conda::prefix(name)).collect();
@@ -154,8 +151,10 @@ fn split_off_own_programs(plan: &ImagePlan) -> Result<(Vec<(String, Environment)
     names.extend(own.required.iter().cloned());
     let tree = own.tree(&names)?;
     if !tree.is_empty() {
-        environments
-            .push(("runtime".into(), Environment { packages: own.libraries.clone(), programs: Some(Vec::new()) }));
+        environments.push((
+            "runtime".into(),
+            Environment { packages: own.libraries.clone(), programs: Some(Vec::new()), without: Vec::new() },
+        ));
     }
     Ok((environments, tree))
 }

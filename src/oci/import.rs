@@ -8,6 +8,7 @@ use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::gzip::Effort;
 use super::manifest::{self, MediaTypes};
 use super::{Digest, Image, Layer, Store, layer};
 use crate::base::error::{Context, Error, Result};
@@ -65,7 +66,7 @@ fn import_layer(members: &Members, path: &str, diff_id: Digest, store: &Store) -
     if let Some(known) = store.recall::<Layer>(&key).filter(|known| store.has_blob(&known.digest)) {
         return Ok(known);
     }
-    let imported = layer::compress(store, |out| {
+    let imported = layer::compress(Effort::Least, store, |out| {
         let mut copy = || {
             let mut magic = Vec::new();
             members.open(path)?.take(4).read_to_end(&mut magic)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
 
 use super::digest::Measured;
-use super::gzip::ParallelGzip;
+use super::gzip::{Effort, ParallelGzip};
 use super::index::Index;
 use super::stamp::Stamp;
 use super::{Digest, Store};
@@ -63,7 +63,7 @@ pub fn pack_cached(tree: &Tree, what: &str, store: &Store, progress: &dyn Progre
     }
     let packed = match same_content {
         Some(position) => known.remove(position).packed,
-        None => pack(tree, what, store, progress)?,
+        None => pack_with(Effort::Least, tree, what, store, progress)?,
     };
     if self::stamps(tree)? != stamps {
         return Err(Error::input(format!("the files of {what} changed while they were being read"))
@@ -84,17 +84,22 @@ pub fn remembered(key: &impl Serialize, store: &Store, make: impl FnOnce() -> Re
     store.remember(key, &packed).map(|()| packed)
 }
 
+/// For installed packages.
 pub fn pack(tree: &Tree, what: &str, store: &Store, progress: &dyn Progress) -> Result<Packed> {
+    pack_with(Effort::More, tree, what, store, progress)
+}
+
+fn pack_with(effort: Effort, tree: &Tree, what: &str, store: &Store, progress: &dyn Progress) -> Result<Packed> {
     let progress = if tree.size() < ANNOUNCED_BYTES { &Silent } else { progress };
     let step = progress.begin(&format!("Packing {what}"), Some(tree.size()));
-    let layer = compress(store, |out| write_tar(tree, out, &*step).map(drop))?;
+    let layer = compress(effort, store, |out| write_tar(tree, out, &*step).map(drop))?;
     Ok(Packed { layer, index: Index::of(tree)?, is_new: true })
 }
 
 /// Stores the archive that `write` writes.
-pub fn compress(store: &Store, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Layer> {
+pub fn compress(effort: Effort, store: &Store, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Layer> {
     const FAILED: &str = "cannot write a layer to the cache";
-    let mut archive = Measured::new(ParallelGzip::new(Measured::new(store.scratch_file()?)).or_environment(FAILED)?);
+    let mut archive = Measured::new(ParallelGzip::new(Measured::new(store.scratch_file()?), effort));
     write(&mut archive)?;
     let (gzip, diff_id) = archive.finish();
     let blob = gzip.finish().or_environment(FAILED)?;

@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::progress::Progress;
 use crate::base::{files, yaml};
 
-const LOCK_FILE: &str = "image.lock";
+pub const LOCK_FILE: &str = "image.lock";
 const VERSION: u64 = 1;
 const SHA256_DIGITS: usize = 64;
 const HEADING: &str = "# Written by topo. Commit it; delete an entry to take newer packages.\n";

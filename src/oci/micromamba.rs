@@ -1,6 +1,7 @@
 //! Solves and installs conda-forge packages through micromamba, which brings the user's own
 //! mirrors, proxies and package cache.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -20,6 +21,7 @@ const HOW_TO_INSTALL: &str = "install it with `brew install micromamba`, or as d
 pub const GLIBC_VERSION: &str = "2.34";
 
 const FOR_IMAGES: &str = "--platform=linux-64";
+const OFFLINE: &str = "--offline";
 
 #[derive(Deserialize)]
 struct Package {
@@ -29,6 +31,8 @@ struct Package {
     sha256: String,
     #[serde(default)]
     depends: Vec<String>,
+    #[serde(default)]
+    files: Vec<String>,
 }
 
 impl Package {
@@ -50,8 +54,8 @@ pub fn solve(request: &[String], store: &Store) -> Result<Pins> {
     Ok(packages.into_iter().map(Package::pinned).collect())
 }
 
-/// Installs exactly `pins` in `folder`, with paths rewritten as if it were `prefix`.
-pub fn install(pins: &Pins, folder: &Path, prefix: &str, store: &Store) -> Result<()> {
+/// Installs exactly `pins` in `folder`, with paths rewritten as if it were `prefix`. Returns each package's files.
+pub fn install(pins: &Pins, folder: &Path, prefix: &str, store: &Store) -> Result<BTreeMap<String, Vec<String>>> {
     let specs: Vec<_> = pins.iter().map(|(name, pin)| format!("{name}=={}={}", pin.version, pin.build)).collect();
     let flags = [
         FOR_IMAGES,
@@ -62,8 +66,14 @@ pub fn install(pins: &Pins, folder: &Path, prefix: &str, store: &Store) -> Resul
         "--relocate-prefix",
         prefix,
     ];
-    create(folder, &flags, &specs, store)?;
+    // Any number can install at once what has been downloaded.
+    let from_cache = || create(folder, &[&flags[..], &[OFFLINE]].concat(), &specs, store);
+    if from_cache().is_err() {
+        let _ = fs::remove_dir_all(folder);
+        create(folder, &flags, &specs, store)?;
+    }
 
+    let mut files = BTreeMap::new();
     for (name, pin) in pins {
         let record = folder.join(format!("conda-meta/{name}-{}-{}.json", pin.version, pin.build));
         let not_installed = format_args!("micromamba did not install {name} {}", pin.version);
@@ -77,13 +87,14 @@ pub fn install(pins: &Pins, folder: &Path, prefix: &str, store: &Store) -> Resul
             .help("check your conda mirror; if the lock is what is wrong, delete that entry"));
         }
         // Names that start with `__` stand for the system itself.
-        let mut needs = installed.depends.iter().map(|spec| Client::Conda.package_name(spec));
-        if let Some(lost) = needs.find(|need| !need.starts_with("__") && !pins.contains_key(need)) {
+        let needs = || installed.depends.iter().map(|spec| Client::Conda.package_name(spec));
+        if let Some(lost) = needs().find(|need| !need.starts_with("__") && !pins.contains_key(need)) {
             return Err(Error::input(format!("image.lock lacks {lost}, which {name} needs"))
                 .help("delete the whole entry, from its `requested` on, to have it made again"));
         }
+        files.insert(name.clone(), installed.files);
     }
-    Ok(())
+    Ok(files)
 }
 
 /// Installs tools that topo itself runs.
@@ -95,7 +106,7 @@ fn create(folder: &Path, flags: &[&str], specs: &[String], store: &Store) -> Res
     let as_an_image =
         [("CONDA_OVERRIDE_GLIBC", GLIBC_VERSION), ("CONDA_OVERRIDE_ARCHSPEC", "x86_64"), ("CONDA_OVERRIDE_CUDA", "")];
     // Two of them unpacking one package into their shared cache can fail each other.
-    let _alone = store.exclusive("micromamba")?;
+    let _lock = if flags.contains(&OFFLINE) { store.shared("micromamba")? } else { store.exclusive("micromamba")? };
     let output = run(Command::new("micromamba")
         .args(["create", "--yes", "--json", "--override-channels", "--channel", "conda-forge"])
         .arg("--prefix")
@@ -103,6 +114,8 @@ fn create(folder: &Path, flags: &[&str], specs: &[String], store: &Store) -> Res
         .args(flags)
         .args(specs)
         .envs(as_an_image.into_iter().filter(|_| flags.contains(&FOR_IMAGES)))
+        // Its own lock would have them take turns, though they only read the cache.
+        .envs(flags.contains(&OFFLINE).then_some(("MAMBA_USE_LOCKFILES", "false")))
         .env("MAMBA_ADD_PIP_AS_PYTHON_DEPENDENCY", "false"))?;
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     if output.status.success() {

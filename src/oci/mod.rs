@@ -23,6 +23,7 @@ pub mod reference;
 pub mod registry;
 mod stamp;
 mod store;
+mod strip;
 mod system;
 
 pub use assemble::{Assembler, LayerSink};

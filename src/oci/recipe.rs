@@ -55,6 +55,9 @@ pub struct Environment {
     pub packages: Vec<String>,
     /// Keep only these programs of `bin/`. The default is all of them.
     pub programs: Option<Vec<String>>,
+    /// Leave out the files that these globs match, such as `lib/libtk*`.
+    #[serde(default, deserialize_with = "or_default")]
+    pub without: Vec<String>,
 }
 
 /// A recipe with what the topology adds to it.
@@ -206,6 +209,8 @@ impl Recipe {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
                 return Err(document.error(place, "an environment's name may hold letters, digits, `-` and `_`"));
             }
+            super::conda::globs(&environment.without)
+                .map_err(|error| document.locate(&["conda", name, "without"], error))?;
             if let Some(package) = environment.packages.iter().find(|package| !is_package_spec(package)) {
                 return Err(document
                     .error(place, format_args!("`{package}` is not a conda-forge package"))
@@ -244,7 +249,7 @@ fn environments<'de, D: Deserializer<'de>>(from: D) -> Result<IndexMap<String, E
         Some(ListOr::Mapping(named)) => named,
     };
     let environments = named.into_iter().map(|(name, form)| match form {
-        ListOr::List(packages) => (name, Environment { packages, programs: None }),
+        ListOr::List(packages) => (name, Environment { packages, ..Environment::default() }),
         ListOr::Mapping(environment) => (name, environment),
     });
     Ok(environments.filter(|(_, environment)| !environment.packages.is_empty()).collect())

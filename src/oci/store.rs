@@ -17,7 +17,7 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::files::{self, shown};
 
 /// Raise this when the same inputs should give different layers.
-const GENERATION: u32 = 1;
+const GENERATION: u32 = 2;
 
 const BLOBS: &str = "topo-blobs";
 const NOTES: &str = "topo-notes";
@@ -54,6 +54,13 @@ impl Store {
     pub fn exclusive(&self, name: &str) -> Result<File> {
         let file = lock_file(&self.root, name)?;
         file.lock().or_environment(self.unusable())?;
+        Ok(file)
+    }
+
+    /// The same, beside any others that hold it in this way.
+    pub fn shared(&self, name: &str) -> Result<File> {
+        let file = lock_file(&self.root, name)?;
+        file.lock_shared().or_environment(self.unusable())?;
         Ok(file)
     }
 

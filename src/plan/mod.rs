@@ -43,6 +43,8 @@ pub const TEST_FOLDER: &str = "opt/antithesis/test/v1";
 pub const CATALOG_FOLDER: &str = "opt/antithesis/catalog";
 /// The network that a topology file's services share.
 pub const NETWORK: &str = "antithesis-net";
+/// Of the healthchecks that topo writes.
+pub const HEALTH_INTERVAL: &str = "2s";
 pub const MAX_SERVICES: usize = 10_000;
 /// Launchers differ on which of these they look for, so the config image has both.
 pub const COMPOSE_FILES: [&str; 2] = ["docker-compose.yml", "docker-compose.yaml"];

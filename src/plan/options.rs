@@ -1,6 +1,6 @@
 //! The options that change what a source builds.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,22 @@ pub struct PlanOptions {
 }
 
 impl PlanOptions {
+    /// With each path that names a file of this machine converted.
+    pub fn with_paths(mut self, convert: impl Fn(&Path) -> PathBuf) -> Self {
+        let single = [&mut self.mongo_bin, &mut self.mongo_repo, &mut self.libvoidstar];
+        for path in single.into_iter().flatten().chain(&mut self.debug_symbols) {
+            *path = convert(path);
+        }
+        let pairs = self.binary.iter_mut().chain(&mut self.add_file).map(|pair| (pair, '='));
+        let secrets = self.lint_ignore.iter_mut().filter(|entry| entry.starts_with("shipped-secret:"));
+        for (pair, separator) in pairs.chain(secrets.map(|entry| (entry, ':'))) {
+            if let Some((name, path)) = pair.split_once(separator) {
+                *pair = format!("{name}{separator}{}", convert(path.as_ref()).display());
+            }
+        }
+        self
+    }
+
     /// A flag that was given and that only a suite can use.
     pub fn suite_flag(&self) -> Option<&'static str> {
         let flags = [

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::check::history::activity::Activity;
 use crate::check::{models, trace};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CheckedHistory {
     /// As the workload named it.
     pub name: String,
@@ -17,7 +17,7 @@ pub struct CheckedHistory {
     pub activity: Activity,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CheckedTrace {
     pub timeline: usize,
     #[serde(flatten)]

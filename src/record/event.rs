@@ -9,7 +9,7 @@ use crate::plan::TestCommand;
 use crate::schedule::FaultKind;
 
 /// One line of `events.jsonl`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
     /// From 0, so that a lost line shows.
     pub position: u64,
@@ -19,7 +19,7 @@ pub struct Entry {
     pub event: Event,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     RunStarted(Header),
@@ -237,7 +237,7 @@ impl std::fmt::Display for SkipReason {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CommandEnd {
     pub name: String,
     pub service: String,
@@ -288,14 +288,14 @@ impl CommandEnd {
 }
 
 /// A service that has not recovered.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Trouble {
     pub service: String,
     pub detail: String,
 }
 
 /// One declaration or evaluation.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assertion {
     pub service: String,
     pub kind: AssertionKind,

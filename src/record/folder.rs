@@ -13,14 +13,26 @@ pub const EVENTS_FILE: &str = "events.jsonl";
 pub const RESULTS_FILE: &str = "results.json";
 pub const REPORT_FILE: &str = "report.html";
 pub const JUNIT_FILE: &str = "junit.xml";
+/// In the folder of a cluster that was left running: a link to its timeline's logs.
+pub const KEPT_LINK: &str = ".topo-kept";
 
 /// The first timeline's logs need no folder of their own.
 pub fn of_logs(record: &Path, timeline: usize) -> PathBuf {
     if timeline == 0 { record.join("logs") } else { record.join(format!("logs/timeline-{}", timeline + 1)) }
 }
 
+/// Holds a timeline's compose project, for as long as its cluster lasts.
+pub fn of_cluster(record: &Path, timeline: usize) -> PathBuf {
+    if timeline == 0 { record.join("sandbox") } else { record.join(format!("sandbox-{}", timeline + 1)) }
+}
+
+/// Those of every run of one topology are in here.
+pub fn of_runs(working_folder: &Path, name: &str) -> PathBuf {
+    working_folder.join("runs").join(name)
+}
+
 pub fn create(working_folder: &Path, name: &str) -> Result<PathBuf> {
-    let parent = working_folder.join("runs").join(name);
+    let parent = of_runs(working_folder, name);
     files::create_folder(&parent)?;
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace([':', '-'], "");
     let mut id = time.clone();

@@ -51,7 +51,7 @@ fn is_zero(count: &usize) -> bool {
 }
 
 /// The `expect` step that was not met.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Divergence {
     pub after: String,
     pub expected: serde_json::Value,

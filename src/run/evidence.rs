@@ -1,4 +1,4 @@
-//! Checks what a timeline left in the record, once its cluster is gone: logs, histories and traces.
+//! Checks what a timeline left in the record: logs, histories and traces.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, BufWriter, Write};
@@ -16,48 +16,57 @@ use crate::record::{CheckedTrace, Event, Mode};
 /// How long a check may go on after an interruption.
 const GRACE: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub struct Evidence {
+/// A timeline's logs, as they were copied.
+#[derive(Clone)]
+pub struct Logs {
     pub timeline: usize,
     /// It has a folder for each service.
-    pub logs: PathBuf,
+    pub folder: PathBuf,
     /// By service: its log files, and how many fatal lines were seen while it ran.
     pub services: BTreeMap<String, (Vec<PathBuf>, usize)>,
-    /// Each by its name, with its file in the record.
-    pub histories: Vec<(String, PathBuf)>,
     pub has_clock_fault: bool,
 }
 
-impl Evidence {
-    pub(super) async fn check(self, run: &Run<'_>) -> Result<()> {
-        let _task = run.progress.begin("Checking what was recorded", None);
-        let Self { timeline, logs, services, histories, has_clock_fault } = self;
-        let folders: Vec<PathBuf> = services.keys().map(|service| logs.join(service)).collect();
+impl Logs {
+    /// For fatal lines and, if the run wants that, as a trace.
+    pub(super) async fn check(self, run: &Run<'_>) -> Result<Vec<Event>> {
+        let Self { timeline, folder, services, has_clock_fault } = self;
         let (scan, keeps_times) = (LogScan::new(run.plan, run.recorder.started_at), run.script.mode() != Mode::Smoke);
-        emit_from_thread(run, move || check_logs(&scan, &logs, services, keeps_times)).await?;
-        run.recorder.emit(Event::HistoriesFound { count: histories.len() });
-        for (name, path) in histories {
-            emit_from_thread(run, move || {
-                Ok(vec![Event::HistoryChecked(histories::check(name, &path, timeline).into())])
-            })
-            .await?;
-        }
+        let folders: Vec<PathBuf> = services.keys().map(|service| folder.join(service)).collect();
+        let mut events = on_a_thread(run, move || check_logs(&scan, &folder, services, keeps_times)).await?;
         if run.script.wants_trace() {
-            emit_from_thread(run, move || check_traces(&folders, timeline, has_clock_fault)).await?;
+            // The fatal lines stand even if the trace cannot be read.
+            let traces = on_a_thread(run, move || check_traces(&folders, timeline, has_clock_fault)).await;
+            events.extend(traces.unwrap_or_else(|error| vec![Event::Abandoned { reason: error.message }]));
         }
-        Ok(())
+        Ok(events)
+    }
+
+    pub fn discard(self) {
+        for copy in self.services.values().flat_map(|(files, _)| files) {
+            let _ = std::fs::remove_file(copy);
+        }
     }
 }
 
-/// A check cannot be stopped, so an interruption leaves its thread behind. Tokio would wait for one of its own.
-async fn emit_from_thread(run: &Run<'_>, check: impl FnOnce() -> Result<Vec<Event>> + Send + 'static) -> Result<()> {
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || sender.send(check()));
-    let checked = async { receiver.await.unwrap_or_else(|_| Err(Error::inconclusive("a checker crashed"))) };
-    for event in run.interruption.unless_interrupted(GRACE, checked).await? {
-        run.recorder.emit(event);
+/// Each is given by its name, with its file in the record.
+pub(super) async fn check_histories(all: Vec<(String, PathBuf)>, timeline: usize, run: &Run<'_>) -> Result<()> {
+    for (name, path) in all {
+        let checked = on_a_thread(run, move || Ok(histories::check(name, &path, timeline))).await?;
+        run.recorder.emit(Event::HistoryChecked(checked.into()));
     }
     Ok(())
+}
+
+/// A check cannot be stopped, so an interruption leaves its thread behind. Tokio would wait for one of its own.
+async fn on_a_thread<T: Send + 'static>(
+    run: &Run<'_>,
+    check: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || drop(sender.send(check())));
+    let checked = async { receiver.await.unwrap_or_else(|_| Err(Error::inconclusive("a checker crashed"))) };
+    run.interruption.unless_interrupted(GRACE, checked).await
 }
 
 fn check_logs(

@@ -8,6 +8,7 @@ use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::standing::{FOLDER_LABEL, prepare_for_commands};
 use crate::backend::NotReady;
 use crate::backend::docker::engine::{Compose, Container, Engine, Labels, PROJECT_LABEL};
 use crate::backend::docker::{Project, remove_folders};
@@ -19,7 +20,6 @@ use crate::build::{Build, BundleFolder, Workspace};
 use crate::bundle::LABEL;
 use crate::record::logs;
 
-const FOLDER_LABEL: &str = "com.docker.compose.project.working_dir";
 const STOP_GRACE_SECONDS: i32 = 10;
 const SERVICES_SHOWN_ON_FAILURE: usize = 3;
 
@@ -80,6 +80,7 @@ impl InPlace {
         }
         self.check_room(build, &project.name).await?;
         workspace.provide_images(build, &self.engine).await?;
+        prepare_for_commands(&build.plan, &self.engine, workspace).await;
         if old_data == OldData::Delete {
             self.down().await?;
             self.delete_data(workspace).await?;
@@ -178,7 +179,7 @@ impl InPlace {
         let networks = self.engine.networks(&Labels::default()).await?;
         match networks.iter().find(|network| network.overlaps(&subnet) && network.project.as_ref() != Some(project)) {
             Some(network) => Err(Error::environment(format!("the network {} already uses {subnet}", network.name))
-                .help("stop what runs there, or give this topology another network.subnet")),
+                .help("stop what runs there, as with `topo down`, or give this topology another network.subnet")),
             None => Ok(()),
         }
     }

@@ -12,19 +12,22 @@ mod recorder;
 mod script;
 mod sdk;
 mod sharing;
+pub mod standing;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod timelines;
+mod turns;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use interruption::Interruption;
 use recorder::Recorder;
 pub use recorder::judge_again;
 pub use script::Script;
-use timeline::Timeline;
 
 use crate::backend::{Backend, Cluster, ClusterOptions};
 use crate::base::catalog::Catalog;
@@ -40,9 +43,6 @@ use crate::record::folder::{self, RESULTS_FILE};
 use crate::record::{Event, EventLog, Header};
 use crate::report;
 use crate::schedule::{FaultKind, SCHEDULE_FILE, Schedule, Step};
-
-/// In the run record, for as long as a timeline lasts.
-const WORK_FOLDER: &str = "sandbox";
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -61,6 +61,17 @@ pub struct Runner<'a, B> {
     pub catalog: &'a Catalog,
     pub progress: &'a dyn Progress,
     pub interruption: Interruption,
+    pub keeping: RefCell<Keeping>,
+}
+
+/// What becomes of a cluster on which a run fails. At most one is kept.
+#[derive(Clone, Default, PartialEq)]
+pub enum Keeping {
+    #[default]
+    Never,
+    Wanted,
+    /// By the run that has this record.
+    Done(PathBuf),
 }
 
 /// What the timelines of one run share.
@@ -106,12 +117,13 @@ impl<B: Backend> Runner<'_, B> {
         if !self.plan.tests.is_empty() && !self.plan.is_hand_written() {
             return Ok(self.plan.tests.keys().cloned().collect());
         }
-        let folder = self.catalog.root().join(format!(".topo/{WORK_FOLDER}-{}", std::process::id()));
+        let folder = self.catalog.root().join(format!(".topo/sandbox-{}", std::process::id()));
         let cluster = self.backend.cluster(&ClusterOptions {
             folder: &folder,
             seed: 0,
             moves_clocks: false,
             holds_points: false,
+            is_early: false,
         })?;
         let look = async {
             cluster.create().await?;
@@ -139,65 +151,6 @@ impl<B: Backend> Runner<'_, B> {
             wants_trace: script.wants_trace(),
             allows_unreached: script.allows_unreached(),
         }
-    }
-
-    async fn run_timelines(&self, run: &Run<'_>) -> Result<()> {
-        let mut schedule = None;
-        if let Script::Given(given, _) = run.script {
-            schedule = Some(run.adopt((*given).clone())?);
-        }
-        let mut index = 0;
-        while self.run_timeline(run, index, &mut schedule).await? {
-            index += 1;
-            if schedule.as_ref().is_none_or(|schedule| index >= schedule.timelines().count()) {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns whether the run can go on. A generated schedule is made in the first timeline, once its commands are known.
-    async fn run_timeline(&self, run: &Run<'_>, index: usize, schedule: &mut Option<Schedule>) -> Result<bool> {
-        let seed = run.script.seed().wrapping_add(index as u64);
-        let cluster = self.backend.cluster(&ClusterOptions {
-            folder: &run.folder.join(WORK_FOLDER),
-            seed,
-            moves_clocks: run.script.kinds().contains(&FaultKind::Clock),
-            holds_points: schedule.as_ref().is_some_and(Schedule::uses_points),
-        })?;
-        run.recorder.emit(Event::TimelineStarted);
-        let timeline = Timeline::new(run, &cluster, index, seed);
-        let script = async {
-            if !timeline.start().await? {
-                return Ok(false);
-            }
-            let inventory = timeline.take_inventory().await?;
-            let schedule = match schedule {
-                Some(schedule) => schedule,
-                None => schedule.insert(run.adopt(run.script.generate(run.plan, inventory, run.progress)?)?),
-            };
-            let steps = schedule.timelines().nth(index).unwrap_or_default();
-            if let Some(Step::Reset(name)) = steps.first() {
-                run.progress.note(&format!("Timeline {} of {}: {name}", index + 1, schedule.timelines().count()));
-            }
-            timeline.perform(steps, schedule.timelines().take(index).map(<[Step]>::len).sum()).await
-        };
-
-        let created = run.interruption.unless_interrupted(Duration::ZERO, cluster.create()).await;
-        let (outcome, copied) = match created {
-            Ok(()) => (timeline.watch_during(script).await, timeline.copy_evidence().await),
-            Err(error) => (Err(error.clone()), Err(error)),
-        };
-        let removed = {
-            let _task = run.progress.begin("Removing the topology", None);
-            cluster.remove().await
-        };
-        let checked = match copied {
-            Ok(evidence) => evidence.check(run).await,
-            Err(error) => Err(error),
-        };
-        let can_go_on = outcome?;
-        checked.and(removed).map(|()| can_go_on)
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::base::error::{Context, Result};
 use crate::base::files::shown;
 use crate::base::progress::Progress;
+use crate::base::verdict::Verdict;
 use crate::judge::{self, Judge, Judgement};
 use crate::record::{self, Counterexample, Entry, Event, EventLog, Header, Results, folder, logs};
 
@@ -55,6 +56,13 @@ impl<'a> Recorder<'a> {
         for failure in state.judge.take(entry) {
             self.say(format_args!("FAILED: {}", failure.replace(char::is_control, " ")));
         }
+    }
+
+    /// What the verdict would be if only these events were still to come.
+    pub fn verdict_after(&self, events: impl Iterator<Item = Event>) -> Result<Verdict> {
+        let positions = self.state.borrow().count..;
+        let more = events.zip(positions).map(|(event, position)| Entry { position, seconds: self.now(), event });
+        Ok(judge::judge(record::read_events(self.folder)?.chain(more), |_, _| String::new()).results.verdict)
     }
 
     /// One line of live progress.

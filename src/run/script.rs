@@ -12,8 +12,8 @@ use crate::record::Mode;
 use crate::schedule::{Environment, Family, FaultKind, GeneratorOptions, Schedule};
 
 pub enum Script<'a> {
-    /// Every command once, without faults.
-    Smoke,
+    /// Every command of these templates, or of all, once and without faults.
+    Smoke { templates: &'a [String] },
     Random {
         options: &'a GeneratorOptions,
         /// Only these, or all if there are none.
@@ -29,7 +29,7 @@ pub enum Script<'a> {
 impl Script<'_> {
     pub(super) fn mode(&self) -> Mode {
         match self {
-            Self::Smoke => Mode::Smoke,
+            Self::Smoke { .. } => Mode::Smoke,
             Self::Random { .. } => Mode::Test,
             Self::Given(..) => Mode::Replay,
         }
@@ -37,7 +37,7 @@ impl Script<'_> {
 
     pub(super) fn kinds(&self) -> Vec<FaultKind> {
         match self {
-            Self::Smoke => Vec::new(),
+            Self::Smoke { .. } => Vec::new(),
             Self::Random { options, .. } => options.kinds.clone(),
             Self::Given(schedule, _) => schedule.faults().map(|fault| fault.kind()).collect(),
         }
@@ -45,7 +45,7 @@ impl Script<'_> {
 
     pub(super) fn seed(&self) -> u64 {
         match self {
-            Self::Smoke => 0,
+            Self::Smoke { .. } => 0,
             Self::Random { options, .. } => options.seed,
             Self::Given(schedule, _) => schedule.seed,
         }
@@ -53,7 +53,7 @@ impl Script<'_> {
 
     pub(super) fn environment(&self) -> Option<&Environment> {
         match self {
-            Self::Smoke => None,
+            Self::Smoke { .. } => None,
             Self::Random { options, .. } => Some(&options.environment),
             Self::Given(schedule, _) => Some(&schedule.environment),
         }
@@ -72,7 +72,14 @@ impl Script<'_> {
     }
 
     pub(super) fn leaves_out(&self, command: &TestCommand) -> bool {
-        matches!(self, Self::Random { templates, .. } if !templates.is_empty() && !templates.contains(&command.template))
+        !self.templates().is_empty() && !self.templates().contains(&command.template)
+    }
+
+    fn templates(&self) -> &[String] {
+        match self {
+            Self::Smoke { templates } | Self::Random { templates, .. } => templates,
+            Self::Given(..) => &[],
+        }
     }
 
     /// Names the line of the step at `position` in the schedule, if there is a file.
@@ -83,18 +90,18 @@ impl Script<'_> {
         }
     }
 
+    /// For a script that was not given one.
     pub(super) fn generate(&self, plan: &Plan, inventory: &Inventory, progress: &dyn Progress) -> Result<Schedule> {
         let mut commands = inventory.runnable.clone();
         commands.retain(|command| !self.leaves_out(command));
-        let (mut options, templates, are_kinds_chosen) = match *self {
-            Self::Smoke => return Ok(Schedule::each_once(&plan.name, &commands)),
-            Self::Given(schedule, _) => return Ok(schedule.clone()),
-            Self::Random { options, templates, are_kinds_chosen, .. } => (options.clone(), templates, are_kinds_chosen),
-        };
         let known = BTreeSet::from_iter(inventory.commands.iter().map(|command| &command.template));
-        if let Some(absent) = templates.iter().find(|name| !known.contains(name)) {
+        if let Some(absent) = self.templates().iter().find(|name| !known.contains(name)) {
             return Err(Error::input(format!("no container holds a template `{absent}`")).suggest(absent, known));
         }
+        let &Self::Random { options, are_kinds_chosen, .. } = self else {
+            return Ok(Schedule::each_once(&plan.name, &commands));
+        };
+        let mut options = options.clone();
         if inventory.nodes.is_empty() && !options.kinds.is_empty() {
             return Err(Error::input("every service is fault-free").help("add --faults none to run the tests anyway"));
         }

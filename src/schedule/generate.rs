@@ -104,9 +104,22 @@ impl Schedule {
         Self { version: VERSION, topology: Some(topology.to_owned()), seed, environment, trace, steps }
     }
 
-    /// One timeline without faults.
+    /// One timeline without faults. A template's parallel drivers run beside each other, and the rest in turn.
     pub fn each_once(topology: &str, commands: &[TestCommand]) -> Self {
-        let steps = commands.iter().map(run_step).collect();
+        let are_parallel = |a: &TestCommand, b: &TestCommand| {
+            a.template == b.template && a.prefix == Prefix::ParallelDriver && b.prefix == a.prefix
+        };
+        let steps_for = |together: &[TestCommand]| match together {
+            [only] => vec![run_step(only)],
+            _ => {
+                let commands = together.iter().map(ToString::to_string).collect();
+                vec![
+                    Step::Drive(Drive { commands, parallel: Drive::default_parallel(), seed: 0 }),
+                    Step::Finish(Ending::Wait),
+                ]
+            }
+        };
+        let steps = commands.chunk_by(are_parallel).flat_map(steps_for).collect();
         Self { version: VERSION, topology: Some(topology.to_owned()), steps, ..Self::default() }
     }
 }

@@ -5,13 +5,14 @@ Each step looks before it acts, so this can run again after any container restar
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from pymongo import MongoClient
 from pymongo.errors import PyMongoError
@@ -217,5 +218,12 @@ def main() -> None:
         apply(command)
 
 
+def leave() -> NoReturn:
+    """An orderly exit would wait half a second for the driver's monitors."""
+    sys.stdout.flush()
+    os._exit(0)
+
+
 if __name__ == "__main__":
     main()
+    leave()

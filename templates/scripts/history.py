@@ -114,7 +114,7 @@ class History:
 
 
 def is_rehearsal() -> bool:
-    return "TOPO_REHEARSAL" in os.environ
+    return bool(os.environ.get("TOPO_REHEARSAL"))
 
 
 def run_checker(*flags: str) -> None:

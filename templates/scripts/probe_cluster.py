@@ -4,6 +4,7 @@
 Usage: probe_cluster.py roles | recovered | write CONCERN
 """
 
+import signal
 import sys
 import time
 from functools import partial
@@ -18,6 +19,7 @@ from form_cluster import (
     connect,
     entry_point,
     hosts_of,
+    leave,
     primary_of,
     retry,
     run,
@@ -66,6 +68,8 @@ def write(concern: str) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == "roles":
+        # `topo ps` ends it so, and Python would wait for the threads.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         hosts = (
             host for replica_set in CLUSTER["sets"] for host in hosts_of(replica_set["config"])
         )
@@ -77,3 +81,4 @@ if __name__ == "__main__":
             check_recovery()
         except (NotYetError, PyMongoError) as error:
             sys.exit(str(error))
+    leave()

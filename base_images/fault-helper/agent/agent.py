@@ -10,6 +10,7 @@ import sys
 
 MODULES = {
     "collect": "collect",
+    "attend": "attend",
     "drop": "network",
     "hold": "network",
     "disk": "disk",
@@ -19,6 +20,11 @@ MODULES = {
 }
 
 if __name__ == "__main__":
+    if sys.argv[1] == "--compile":
+        # Importing leaves the bytecode that spares every later agent half a second.
+        for module in MODULES.values():
+            importlib.import_module(module)
+        sys.exit()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     job = {key: value for key, value in json.loads(sys.argv[1]).items() if value is not None}
     getattr(importlib.import_module(MODULES[job["do"]]), job["do"])(job)

@@ -176,13 +176,13 @@ def replaced_leases(nodes: list[str]) -> Iterator[tuple[str, Path, int]]:
 
 
 class Collector:
-    def __init__(self, job: Job, openings: leases.Openings) -> None:
-        self.job, self.openings = job, openings
+    def __init__(self, job: Job, openings: leases.Openings, logs: Path | None) -> None:
+        self.job, self.openings, self.logs = job, openings, logs
         self.inboxes = [Inbox(REQUESTS, ""), Inbox(ARRIVALS, "")]
         self.files: dict[tuple[Path, str, int], Followed] = {}
 
     def follow(self, folder: Path, node: str, path: Path) -> Followed:
-        if folder.name == "logs":
+        if folder == self.logs:
             return LogFile(path, node, self.job["fatal_lines"])
         if folder.name != "messages" or path.name == "library":
             return SdkFile(path, node)
@@ -190,8 +190,10 @@ class Collector:
 
     def look(self) -> None:
         self.openings.update()
-        folders = ROOT / "sdk", ROOT / "messages", Path("/logs")
-        found = {folder: files_below(folder) for folder in folders}
+        if os.waitpid(-1, os.WNOHANG)[0]:
+            sys.exit("the process that hands out SDK files has died")
+        folders = ROOT / "sdk", ROOT / "messages", self.logs
+        found = {folder: files_below(folder) for folder in folders if folder}
         found[leases.FOLDER] = replaced_leases(self.job["owners"])
         for folder, files in found.items():
             for node, path, inode in files:
@@ -217,26 +219,31 @@ class Collector:
         report("end", reports=report.count)
 
 
-def collect(job: Job) -> None:
+def start_leasing(job: Job) -> tuple[leases.Openings, int]:
+    """Also returns the id of the process that hands out the files."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGTERM, signal.SIGIO])
     # Docker 29 starts a container with room for only 1,024 open files.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    tools.prepare(job)
     openings = leases.Openings()
     prepared, announce = os.pipe()
     # A process of its own, so that nothing delays it.
-    if os.fork() == 0:
+    process = os.fork()
+    if process == 0:
         offered = leases.Leases(job["owners"], openings)
         os.write(announce, b"!")
         offered.hand_out_forever()
     os.close(announce)
     if not os.read(prepared, 1):
         sys.exit("cannot lease files in the run's volume")
+    return openings, process
+
+
+def collect(job: Job) -> None:
+    tools.prepare(job)
+    openings, _ = start_leasing(job)
     print("ready", flush=True)
-    collector = Collector(job, openings)
+    collector = Collector(job, openings, Path(job["logs"]))
     while not signal.sigtimedwait([signal.SIGTERM], POLL_SECONDS):
-        if os.waitpid(-1, os.WNOHANG)[0]:
-            sys.exit("the process that hands out SDK files has died")
         collector.look()
     collector.finish()

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tools import ROOT, SLOTS
+from tools import COMMAND_SLOTS, ROOT, SLOTS
 
 FOLDER = ROOT / "open"
 SUFFIX = ".leased"
@@ -70,7 +70,7 @@ class Leases:
         self.offered: dict[int, tuple[Lease, str]] = {}
         self.spares = {node: self.lease(node) for node in owners}
         for node in owners:
-            for name in (node, *(f"{node}+{slot}" for slot in range(SLOTS))):
+            for name in (node, *(f"{node}+{slot}" for slot in range(SLOTS + COMMAND_SLOTS))):
                 self.offer(node, name)
 
     def lease(self, node: str) -> Lease:

@@ -12,9 +12,9 @@ extern char *strstr(const char *, const char *), **environ;
 
 enum { HERE = -100, WRITE = 01, WRITES = 03, CREATE = 0100, EXCLUSIVE = 0200, TRUNCATE = 01000, APPEND = 02000 };
 enum { EXISTS = 17, FROM_HERE = 1, SYS_EXECVE = 59, LONGEST_PATH = 512, MOST_VARIABLES = 1024 };
-#define LEASED "/topo/open/"
+#define LEASED ROOT "/open/"
 #define SETTING "ANTITHESIS_SDK_LOCAL_OUTPUT=" LEASED
-#define OUTPUT_FOLDERS "/topo/sdk/"
+#define OUTPUT_FOLDERS ROOT "/sdk/"
 #define STARTS_WITH(text, start) (strncmp(text, start, sizeof start - 1) == 0)
 /* For `%.*s`. A leased path's name is SERVICE or SERVICE+SLOT. */
 #define SERVICE_OF(name) (int)strcspn(name, "+"), name
@@ -24,7 +24,7 @@ static int open_own_file(const char *leased_name, int flags) {
     char path[LONGEST_PATH];
     int file;
     do {
-        snprintf(path, sizeof path, "/topo/messages/%.*s/%d-%d", SERVICE_OF(leased_name), getpid(), count++);
+        snprintf(path, sizeof path, ROOT "/messages/%.*s/%d-%d", SERVICE_OF(leased_name), getpid(), count++);
         file = openat(HERE, path, flags | CREATE | EXCLUSIVE, 0666);
     } while (file < 0 && *__errno_location() == EXISTS);
     return file;
@@ -42,7 +42,7 @@ int open64(const char *path, int flags, int mode) { return open(path, flags, mod
 
 static long next_slot(const char *leased_name) {
     char path[LONGEST_PATH];
-    snprintf(path, sizeof path, "/topo/messages/%.*s/.turns", SERVICE_OF(leased_name));
+    snprintf(path, sizeof path, ROOT "/messages/%.*s/.turns", SERVICE_OF(leased_name));
     int file = openat(HERE, path, WRITE | APPEND);
     long turn = write(file, ".", 1) == 1 ? lseek(file, 0, FROM_HERE) : 0;
     close(file);

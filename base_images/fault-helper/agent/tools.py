@@ -1,6 +1,7 @@
 """Makes what a run's containers find in their shared volume: folders, scripts and libraries."""
 
 import hashlib
+import os
 import struct
 import subprocess
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 
 Job = dict[str, Any]
 
-ROOT = Path("/topo")
+ROOT = Path(os.environ["TOPO_FOLDER"])
 REQUESTS = ROOT / "stop/requests"
 ARRIVALS = ROOT / "points/.arrivals"
+VOIDSTAR = Path("/usr/lib/libvoidstar.so")
 STOP_FAULTS = f"""#!/bin/sh
 # Asks topo to stop faults for $1 seconds, and returns once they have stopped.
 read -r token </proc/sys/kernel/random/uuid
@@ -30,6 +32,8 @@ exit "$code"
 """
 # How many static programs of a service can start at once, and each have a leased path to itself.
 SLOTS = 32
+# The further ones that topo gives to the commands that it starts.
+COMMAND_SLOTS = 16
 STACK_SEGMENT, READ_AND_WRITE = 0x6474E551, 6
 
 
@@ -68,7 +72,8 @@ def prepare(job: Job) -> None:
         (ROOT / name).chmod(0o777)
     for inbox in (REQUESTS, ARRIVALS):
         make_shared(inbox)
-    for name, script in {"stop_faults": STOP_FAULTS, "hook": HOOK}.items():
+    scripts = {"stop_faults": STOP_FAULTS, "no_faults": "#!/bin/sh\n", "hook": HOOK}
+    for name, script in scripts.items():
         (ROOT / "tools" / name).write_text(script)
         (ROOT / "tools" / name).chmod(0o755)
     for node in nodes:
@@ -79,8 +84,10 @@ def prepare(job: Job) -> None:
     if not job["libraries"]:
         return
     compile_library("clock.c", ROOT / "tools/topo_clock.so")
-    compile_library("open.c", ROOT / "tools/topo_open.so", f"-DSLOTS={SLOTS}")
+    compile_library("open.c", ROOT / "tools/topo_open.so", f"-DSLOTS={SLOTS}", f'-DROOT="{ROOT}"')
     for node in nodes:
         seed = hashlib.sha256(f"{job['seed']} {node}".encode()).hexdigest()[:16]
         options = f'-DFOLDER="{ROOT}/messages/{node}"', f"-DSEED=0x{seed}UL"
-        compile_library("voidstar.c", ROOT / "tools/voidstar" / node, *options)
+        # By this name, a copy that is preloaded answers for the one that an image has.
+        name = f"-Wl,-soname={VOIDSTAR}"
+        compile_library("voidstar.c", ROOT / "tools/voidstar" / node, name, *options)

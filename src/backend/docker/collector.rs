@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
-use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryStreamExt};
-use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::mpsc::Sender;
 
@@ -14,43 +12,14 @@ use super::engine::{Change, Container, ContainerEvent, Sharing};
 use super::isolation::{
     LIBRARY_FOLDER, LIBRARY_PATH, LogMount, POINTS_FOLDER, SHARED_FOLDER, STOP_FOLDER, TOOLS_FOLDER,
 };
+use super::reports::{Report, Reports};
 use super::sandbox::{Node, Sandbox};
-use crate::backend::{Answer, Cluster, FileKind, Found, Observation, whole_lines};
+use crate::backend::{Answer, Cluster, FileKind, Found, Observation};
 use crate::base::error::{Error, Result};
 use crate::base::tree::{self, Entry, Tree};
 
-const LONGEST_QUIET_SECONDS: f64 = 86_400.0;
-
-/// A line that the collector prints.
-#[derive(Deserialize)]
-#[serde(tag = "is", rename_all = "snake_case")]
-enum Report {
-    Sdk {
-        node: String,
-        line: String,
-        is_unfinished: bool,
-    },
-    Lost {
-        node: String,
-        why: String,
-    },
-    Log {
-        node: String,
-        line: String,
-    },
-    /// A token to answer with, and a number of seconds.
-    Quiet {
-        line: String,
-    },
-    /// A token, a node and a point.
-    Arrival {
-        line: String,
-    },
-    /// With the number of reports before it.
-    End {
-        reports: u64,
-    },
-}
+/// In the collector. It has a folder for each node, and in that one for each of its log volumes.
+pub const LOGS_FOLDER: &str = "/logs";
 
 impl Sandbox<'_> {
     /// It must be running before any node is.
@@ -62,13 +31,14 @@ impl Sandbox<'_> {
         let mut volumes = Vec::new();
         for (number, LogMount { service, volume, .. }) in self.isolated.log_mounts.iter().enumerate() {
             if let Some(volume) = volume {
-                volumes.push((format!("{}_{volume}", self.project.name), format!("/logs/{service}/{number}")));
+                volumes.push((format!("{}_{volume}", self.project.name), format!("{LOGS_FOLDER}/{service}/{number}")));
             }
         }
         let job = json!({
             "do": "collect",
             "owners": owners,
             "seed": self.seed,
+            "logs": LOGS_FOLDER,
             "fatal_lines": self.docker.plan.probes.fatal_lines(),
             "libraries": self.instruments.has_libraries,
         });
@@ -122,22 +92,16 @@ impl Sandbox<'_> {
     /// Ends when the collector does, and fails unless all that it said has arrived.
     pub(super) async fn listen_to_collector(&self, observer: &Sender<Observation>) -> Result<()> {
         let mut chunks = std::pin::pin!(self.engine().output(self.collector()?, None, true));
-        let (mut pending, mut count, mut last_words) = (Vec::new(), 0, String::new());
+        let mut reports = Reports::default();
         while let Some(chunk) = chunks.try_next().await? {
-            for line in whole_lines(&mut pending, &chunk) {
-                match serde_json::from_str(&line) {
-                    Ok(Report::End { reports }) if reports == count => return Ok(()),
-                    Ok(report) => {
-                        count += 1;
-                        if let Some(observation) = observation_of(report) {
-                            let _ = observer.send(observation).await;
-                        }
-                    }
-                    Err(_) => last_words = line,
-                }
+            for observation in reports.read(&chunk).into_iter().filter_map(Report::observation) {
+                let _ = observer.send(observation).await;
+            }
+            if reports.are_complete {
+                return Ok(());
             }
         }
-        Err(Error::environment(format!("the collector of SDK output ended early: {last_words}")))
+        Err(reports.early_end())
     }
 
     /// Ends only with an error.
@@ -199,24 +163,4 @@ impl Sandbox<'_> {
         }
         if files.is_empty() { Ok(()) } else { self.engine().upload(&self.collector()?.id, SHARED_FOLDER, &files).await }
     }
-}
-
-fn observation_of(report: Report) -> Option<Observation> {
-    Some(match report {
-        Report::Sdk { node, line, is_unfinished } => Observation::SdkLine { node, line, is_unfinished },
-        Report::Lost { node, why } => Observation::SdkOutputLost { node, why },
-        Report::Log { node, line } => Observation::SuspectLine { node, line },
-        Report::Quiet { line } => {
-            let mut words = line.split_whitespace();
-            let token = words.next()?.to_owned();
-            let seconds = words.next().and_then(|seconds| seconds.parse().ok()).unwrap_or(0.0_f64);
-            let length = Duration::try_from_secs_f64(seconds.min(LONGEST_QUIET_SECONDS)).unwrap_or_default();
-            Observation::QuietRequest { token, length }
-        }
-        Report::Arrival { line } => {
-            let mut words = line.split_whitespace().map(str::to_owned);
-            Observation::Arrival { token: words.next()?, node: words.next()?, point: words.next()? }
-        }
-        Report::End { .. } => return None,
-    })
 }

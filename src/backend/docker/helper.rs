@@ -28,12 +28,11 @@ impl Helper {
     /// architecture, because an emulated program cannot talk to netfilter.
     pub async fn provide_image(engine: &Engine, assembler: &Assembler<'_>) -> Result<String> {
         let folder = assembler.catalog.require(DataFolder::BaseImages, RECIPE)?;
-        let provided =
-            if engine.identity.platform == manifest::PLATFORM && debian::is_available() && folder.has(RECIPE_FILE) {
-                Self::assemble(folder, engine, assembler).await
-            } else {
-                Self::build_dockerfile(&folder, engine, assembler).await
-            };
+        let provided = if Self::can_be_assembled(engine) && folder.has(RECIPE_FILE) {
+            Self::assemble(folder, engine, assembler).await
+        } else {
+            Self::build_dockerfile(&folder, engine, assembler).await
+        };
         provided.map_err(|error| error.within("cannot build the fault helper"))
     }
 
@@ -42,8 +41,34 @@ impl Helper {
         let catalog = Catalog::new(assembler.store.disposable_folder());
         let image = Assembler { catalog: &catalog, ..*assembler }.image(&ImagePlan::read(RECIPE, folder)?, None)?;
         let reference = format!("topo-{RECIPE}:{}", image.content_tag());
-        engine.load(&image, &reference, assembler.store, assembler.progress).await?;
-        Ok(reference)
+        let compiled = format!("{reference}-compiled");
+        if !engine.has_image(&compiled).await? {
+            engine.load(&image, &reference, assembler.store, assembler.progress).await?;
+            assembler.store.set_loaded(&compiled, true)?;
+            Self::compile(&reference, &compiled, engine).await?;
+        }
+        Ok(compiled)
+    }
+
+    /// Adds Python's bytecode, which only running it can make.
+    async fn compile(image: &str, result: &str, engine: &Engine) -> Result<()> {
+        let spec = agent(image, "--compile".into(), SHARED_FOLDER, Sharing::Volumes(&[]));
+        let container = engine.start_helper(spec).await?;
+        let commit = async {
+            match engine.wait(&container).await? {
+                0 => engine.commit(&container, result).await,
+                code => Err(complaint(
+                    &engine.output(&container, None, false).try_collect::<Vec<_>>().await?.concat(),
+                    code,
+                )),
+            }
+        };
+        commit.await.and(engine.remove_container(&container.id).await)
+    }
+
+    /// Whether making its image needs nothing but packages. The Dockerfile would pull one.
+    pub fn can_be_assembled(engine: &Engine) -> bool {
+        engine.identity.platform == manifest::PLATFORM && debian::is_available()
     }
 
     async fn build_dockerfile(folder: &Folder, engine: &Engine, assembler: &Assembler<'_>) -> Result<String> {
@@ -98,18 +123,21 @@ impl Helper {
 
     async fn create(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
         let volume = format!("{}_{SHARED_VOLUME}", self.run);
-        // The image holds no bytecode, and compiling it anew would delay every fault.
-        let bytecode = format!("-Xpycache_prefix={SHARED_FOLDER}/bytecode");
-        let command = vec!["python3".into(), bytecode, "/agent/agent.py".into(), job.to_string()];
-        self.engine
-            .start_helper(HelperSpec {
-                image: &self.image,
-                command,
-                label: (RUN_LABEL, &self.run),
-                volume: (!matches!(sharing, Sharing::Scratch)).then_some((&volume, SHARED_FOLDER)),
-                sharing,
-            })
-            .await
+        let volume = (!matches!(sharing, Sharing::Scratch)).then_some((volume.as_str(), SHARED_FOLDER));
+        let spec = agent(&self.image, job.to_string(), SHARED_FOLDER, sharing);
+        self.engine.start_helper(HelperSpec { label: (RUN_LABEL, &self.run), volume, ..spec }).await
+    }
+}
+
+/// `folder` is where it keeps what the programs of other containers use.
+pub fn agent<'a>(image: &'a str, job: String, folder: &str, sharing: Sharing<'a>) -> HelperSpec<'a> {
+    HelperSpec {
+        image,
+        command: vec!["python3".into(), "-S".into(), "/agent/agent.py".into(), job],
+        variable: format!("TOPO_FOLDER={folder}"),
+        label: ("topo.helper", "true"),
+        volume: None,
+        sharing,
     }
 }
 

@@ -36,17 +36,29 @@ impl Claim {
 
     /// Removes everything in the engine that carries the run's label, and then the claim.
     pub async fn remove(&self, engine: &Engine) -> Result<()> {
-        let labels = Labels::default().with(RUN_LABEL, &self.project);
-        // A Compose that was just interrupted may still have a request under way.
-        for _ in 0..5 {
-            if engine.remove_containers(&labels).await.is_ok_and(|removed| removed == 0) {
-                break;
-            }
-        }
-        engine.remove_containers(&labels).await?;
-        engine.remove_volumes(&engine.volumes(&labels).await?).await?;
+        remove_labelled(&self.project, engine).await?;
         fs::remove_file(&self.path).or_environment(shown(&self.path))
     }
+}
+
+/// For a run that has ended. Its claim may be in another cache.
+pub async fn remove_run(project: &str, engine: &Engine, store: &Store) -> Result<()> {
+    match Claim::take_over(&store.root().join(FOLDER).join(project)) {
+        Some(claim) => claim.remove(engine).await,
+        None => remove_labelled(project, engine).await,
+    }
+}
+
+async fn remove_labelled(project: &str, engine: &Engine) -> Result<()> {
+    let labels = Labels::default().with(RUN_LABEL, project);
+    // A Compose that was just interrupted may still have a request under way.
+    for _ in 0..5 {
+        if engine.remove_containers(&labels).await.is_ok_and(|removed| removed == 0) {
+            break;
+        }
+    }
+    engine.remove_containers(&labels).await?;
+    engine.remove_volumes(&engine.volumes(&labels).await?).await
 }
 
 pub fn abandoned(store: &Store) -> Vec<Claim> {

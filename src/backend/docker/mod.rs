@@ -1,5 +1,6 @@
 //! Runs a build on Docker or Podman: each cluster is a compose project of its own.
 
+pub mod attended;
 mod collector;
 pub mod engine;
 mod faults;
@@ -9,6 +10,7 @@ mod isolation;
 pub mod leftovers;
 mod obstacles;
 mod project;
+mod reports;
 mod sandbox;
 mod start_order;
 mod subnet;
@@ -16,7 +18,9 @@ mod subnet;
 use std::path::PathBuf;
 
 use engine::{Compose, Engine};
-use helper::Helper;
+pub use health::HealthChecks;
+pub use helper::Helper;
+pub use isolation::RUN_LABEL;
 use isolation::{Instruments, Isolated, Surroundings};
 pub use obstacles::obstacles_on_host;
 pub use project::Project;

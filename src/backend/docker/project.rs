@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::engine::{Compose, Container, Engine, Labels, PROJECT_LABEL};
@@ -13,9 +13,10 @@ use crate::backend::{Health, NotReady, short_list};
 use crate::base::error::Result;
 use crate::base::progress::{Silent, Task};
 use crate::plan::Plan;
+use crate::plan::compose::dependencies;
 
 const SETTLING_TIME: Duration = Duration::from_secs(1);
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A compose project, and the means to drive it.
 pub struct Project<'a> {
@@ -24,7 +25,7 @@ pub struct Project<'a> {
     plan: &'a Plan,
     pub name: String,
     pub files: Vec<PathBuf>,
-    checks: HealthChecks,
+    pub(super) checks: HealthChecks,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +58,7 @@ impl<'a> Project<'a> {
         self.compose.run(self.engine, &self.name, &self.files, arguments).await
     }
 
-    /// Starts the containers, each once its dependencies allow. It waits for no other health than that.
+    /// Starts the containers, which have been created, each once its dependencies allow. It waits for no other health than that.
     pub async fn start(&self) -> Result<Option<NotReady>> {
         self.start_in_order(Goal::AllStarted, &mut Vec::new(), &Silent).await
     }
@@ -84,7 +85,7 @@ impl<'a> Project<'a> {
             let mut launched = Ok(());
             if !next.is_empty() {
                 *awaited = next.iter().map(|name| (name.clone(), String::new())).collect();
-                launched = self.launch(&next).await;
+                launched = self.launch(&next, goal).await;
             }
             if goal == Goal::AllStarted && order.is_done() && launched.is_ok() {
                 return Ok(None);
@@ -112,9 +113,23 @@ impl<'a> Project<'a> {
         }
     }
 
-    async fn launch(&self, services: &[String]) -> Result<()> {
+    async fn launch(&self, services: &[String], goal: Goal) -> Result<()> {
+        if goal == Goal::AllStarted && !services.iter().any(|name| self.needs_compose(name, services)) {
+            let mut containers = self.containers().await?;
+            containers.retain(|container| services.contains(&container.service));
+            let started = join_all(containers.iter().map(|container| self.engine.start(container))).await;
+            return started.into_iter().collect();
+        }
         let flags = ["up", "--detach", "--no-build", "--no-deps", "--remove-orphans"];
         self.compose(&flags.into_iter().chain(services.iter().map(String::as_str)).collect::<Vec<_>>()).await
+    }
+
+    /// Whether Compose would do more than start it: run a hook, copy in a file, or put it after one of `others`.
+    fn needs_compose(&self, service: &str, others: &[String]) -> bool {
+        self.plan.service(service).map(|service| &service.definition).is_none_or(|definition| {
+            ["configs", "post_start", "provider", "secrets"].iter().any(|key| !definition[key].is_null())
+                || dependencies(definition).iter().any(|needed| others.contains(&needed.service))
+        })
     }
 
     async fn first_failure(&self, goal: Goal, states: &States, order: &StartOrder) -> Result<Option<NotReady>> {

@@ -3,17 +3,19 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use futures_util::TryStreamExt;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
 use tokio::sync::mpsc::Sender;
 
-use super::engine::{Container, Engine, Sharing};
+use super::collector::LOGS_FOLDER;
+use super::engine::{Container, Engine, Exec, Sharing};
 use super::faults::InPlaceFaults;
 use super::helper::Helper;
-use super::isolation::{HISTORY_FOLDER, Instruments, Isolated, TOOLS_FOLDER};
+use super::isolation::{HISTORY_FOLDER, Instruments, Isolated, LEASED_FOLDER, TOOLS_FOLDER};
 use super::leftovers::Claim;
 use super::{Docker, Project, remove_folders};
 use crate::backend::{
@@ -25,7 +27,11 @@ use crate::schedule::DiskFault;
 
 const STOP_GRACE_SECONDS: i32 = 60;
 /// A command's processes are found by this.
-const MARK_VARIABLE: &str = "TOPO_COMMAND";
+pub const MARK_VARIABLE: &str = "TOPO_COMMAND";
+/// Of a node's leased paths, those for commands. Two that start in one instant must not open the same.
+const COMMAND_SLOTS: Range<usize> = 32..48;
+/// The share of the engine's memory that a cluster may have, for a second to start beside it.
+const MOST_MEMORY_PERCENT: u64 = 25;
 
 pub struct Sandbox<'a> {
     pub(super) docker: &'a Docker<'a>,
@@ -33,6 +39,7 @@ pub struct Sandbox<'a> {
     pub(super) isolated: Isolated,
     pub(super) instruments: Instruments,
     pub(super) seed: u64,
+    pub(super) is_early: bool,
     /// It holds the compose file.
     pub(super) folder: PathBuf,
     pub(super) helper: Helper,
@@ -55,18 +62,21 @@ impl<'a> Sandbox<'a> {
         let short_name: String = docker.plan.name.chars().take(24).collect();
         let name = format!("topo-{short_name}{:08x}", fastrand::u32(..));
         let file = options.folder.join("docker-compose.yml");
+        let mut project = Project::new(&docker.engine, &docker.compose, docker.plan, name.clone(), file);
+        project.checks.is_eager = true;
         Ok(Self {
             docker,
             isolated: docker.isolate(&name, instruments)?,
             instruments,
             seed: options.seed,
+            is_early: options.is_early,
             folder: options.folder.into(),
             helper: Helper::new(docker.engine.clone(), docker.helper_image.clone(), &name),
             nodes: OnceCell::new(),
             collector: OnceCell::new(),
             faults: RefCell::default(),
             claim: Claim::new(&name, docker.assembler.store)?,
-            project: Project::new(&docker.engine, &docker.compose, docker.plan, name, file),
+            project,
         })
     }
 
@@ -91,8 +101,8 @@ impl<'a> Sandbox<'a> {
     async fn find_nodes(&self) -> Result<BTreeMap<String, Node>> {
         let mut nodes = BTreeMap::new();
         for container in self.project.containers().await? {
-            let (user, variables) = self.engine().user_and_variables(&container).await?;
-            let preloaded = variables.iter().find_map(|pair| pair.strip_prefix("LD_PRELOAD=")).map(str::to_owned);
+            let defaults = self.engine().defaults(&container).await?;
+            let (preloaded, user) = (defaults.variable("LD_PRELOAD").map(str::to_owned), defaults.user);
             nodes.insert(container.service.clone(), Node { container, user, preloaded });
         }
         Ok(nodes)
@@ -103,6 +113,8 @@ impl<'a> Sandbox<'a> {
             program.variables.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
         if let Some(mark) = program.mark {
             variables.insert(MARK_VARIABLE, self.mark(mark));
+            let slot = COMMAND_SLOTS.start + mark % COMMAND_SLOTS.len();
+            variables.entry("ANTITHESIS_SDK_LOCAL_OUTPUT").or_insert(format!("{LEASED_FOLDER}/{node}+{slot}"));
         }
         if program.mark.is_some() && self.instruments.has_libraries {
             let own = variables.remove("LD_PRELOAD").or_else(|| self.nodes.get()?.get(node)?.preloaded.clone());
@@ -144,6 +156,17 @@ impl Cluster for Sandbox<'_> {
         remove_folders(self.engine(), std::slice::from_ref(&self.folder), &self.docker.assembler).await
     }
 
+    async fn has_room_for_another(&self) -> bool {
+        // What two clusters may both reach on the host, they would share.
+        if !self.docker.allowed.is_empty() || !self.can_move() {
+            return false;
+        }
+        let used = join_all(self.all_containers().map(|container| self.engine().memory_in_use(container))).await;
+        // One that has exited has no figure.
+        let used: u64 = used.into_iter().flatten().sum();
+        self.engine().total_memory().await.is_ok_and(|total| used > 0 && used < total / 100 * MOST_MEMORY_PERCENT)
+    }
+
     async fn observe(&self, observer: Sender<Observation>) -> Result<()> {
         self.report_foreign_libraries(&observer).await?;
         tokio::select! {
@@ -169,7 +192,8 @@ impl Cluster for Sandbox<'_> {
     }
 
     async fn exec(&self, node: &str, program: &Program, read: impl FnMut(Stream, &[u8])) -> Result<Option<i64>> {
-        self.engine().exec(self.container(node)?, &program.words, &self.variables(node, program), read).await
+        let exec = Exec { words: program.words.clone(), variables: self.variables(node, program), ..Exec::default() };
+        self.engine().exec(self.container(node)?, exec, read).await
     }
 
     /// Docker cannot end a program that it started, so a helper does it.
@@ -200,12 +224,18 @@ impl Cluster for Sandbox<'_> {
         self.engine().visit(&container.id, path, visit).await
     }
 
-    async fn visit_log_files(&self, node: &str, mut visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {
-        for mount in self.isolated.log_mounts.iter().filter(|mount| mount.service == node) {
-            let files_only = |found: Found| if found.kind == FileKind::File { visit(found) } else { Ok(()) };
-            self.visit_files(node, &mount.folder, files_only).await?;
+    async fn visit_log_files(&self, mut visit: impl FnMut(&str, Found) -> io::Result<()>) -> Result<()> {
+        let mut visit_file =
+            |node: &str, found: Found| if found.kind == FileKind::File { visit(node, found) } else { Ok(()) };
+        for mount in self.isolated.log_mounts.iter().filter(|mount| mount.volume.is_none()) {
+            self.visit_files(&mount.service, &mount.folder, |found| visit_file(&mount.service, found)).await?;
         }
-        Ok(())
+        // The collector has all the volumes, and one copy from it costs no more than one from a node.
+        let from_volume = |found: Found| match found.path.splitn(3, '/').collect::<Vec<_>>()[..] {
+            [node, _, path] => visit_file(node, Found { path: path.into(), kind: found.kind, content: found.content }),
+            _ => Ok(()),
+        };
+        self.engine().visit(&self.collector()?.id, LOGS_FOLDER, from_volume).await
     }
 
     async fn visit_histories(&self, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()> {

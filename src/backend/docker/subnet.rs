@@ -20,7 +20,9 @@ impl Sandbox<'_> {
                 && let Some(user) = self.user_of(wanted).await?
             {
                 let free = self.free_subnet(wanted, &user).await?;
-                self.docker.assembler.progress.note(&format!("{wanted} is in use, so this run takes {free}"));
+                if !self.is_early {
+                    self.docker.assembler.progress.note(&format!("{wanted} is in use, so this run takes {free}"));
+                }
                 isolation::move_subnet(&mut compose, wanted, free);
                 subnet = Some(free);
             }
@@ -35,6 +37,16 @@ impl Sandbox<'_> {
         }
     }
 
+    /// Whether a second sandbox could have other addresses. What another's image holds cannot be seen.
+    pub(super) fn can_move(&self) -> bool {
+        let plan = self.docker.plan;
+        let is_transparent = |image: &str| plan.images.iter().any(|own| own.reference == image && !own.has_base());
+        plan.subnet.is_none_or(|subnet| {
+            plan.services.iter().all(|service| is_transparent(&service.image))
+                && !isolation::depends_on_subnet(&self.isolated, plan, subnet)
+        })
+    }
+
     /// The name of another project's network that overlaps `subnet`.
     async fn user_of(&self, subnet: Ipv4Net) -> Result<Option<String>> {
         let networks = self.project.engine.networks(&Labels::default()).await?;
@@ -45,9 +57,9 @@ impl Sandbox<'_> {
     async fn free_subnet(&self, wanted: Ipv4Net, user: &str) -> Result<Ipv4Net> {
         let taken = |why: &str| {
             Error::environment(format!("the network {user} already uses {wanted}, and {why}"))
-                .help("stop what runs there first; `topo clean` removes what a killed run left")
+                .help("stop what runs there first, as with `topo down`; `topo clean` removes what a killed run left")
         };
-        if isolation::depends_on_subnet(&self.isolated, wanted) {
+        if isolation::depends_on_subnet(&self.isolated, self.docker.plan, wanted) {
             return Err(taken("this run cannot move, because its files spell out addresses"));
         }
         let networks = self.project.engine.networks(&Labels::default()).await?;

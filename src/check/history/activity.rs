@@ -7,7 +7,7 @@ use super::{History, Outcome};
 const SLICES: usize = 100;
 
 /// Times are in seconds.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Activity {
     pub start: f64,
     pub end: f64,
@@ -16,7 +16,7 @@ pub struct Activity {
     pub faults: Vec<Band>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Slice {
     pub ok: usize,
     pub fail: usize,
@@ -25,7 +25,7 @@ pub struct Slice {
     pub latency: Option<(f64, f64)>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Band {
     pub label: String,
     pub start: f64,

@@ -7,7 +7,7 @@ use super::terms::Terms;
 
 const MOST_COMMIT_POINTS: usize = 200;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Lane {
     /// From each time on: its term, and whether it leads.
     pub terms: Vec<(Milliseconds, u32, bool)>,

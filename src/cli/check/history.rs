@@ -84,6 +84,13 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         let parts: Vec<String> = parts.filter(|part| !part.is_empty()).collect();
         format!("{}{verdict}: {}", finding.explain(), parts.join("; "))
     });
+    if verdict == Verdict::Invalid {
+        let file = crate::base::shell::quote(&history.file);
+        terminal.advise(&[
+            (format!("topo history {file} key KEY"), "see all that was done to a key"),
+            (format!("topo check history {file} --report history.html"), "draw it; give the same options"),
+        ]);
+    }
     // The process is about to end, and freeing a large history piece by piece would take seconds.
     std::mem::forget(history);
     Ok(outcome_of(verdict))

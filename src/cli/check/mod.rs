@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Outcome;
 use super::terminal::Terminal;
-use crate::base::error::Result;
+use crate::base::error::{Context, Result};
 use crate::base::template::Renderer;
 use crate::base::tree::Entry;
 
@@ -30,5 +30,5 @@ fn write_page(path: &Path, title: &str, sections: &str) -> Result<()> {
     let template = catalog.template("page.html.tera")?;
     let page =
         Renderer::default().set("title", &title).set("sections", &sections).render("templates/page.html", &template)?;
-    Entry::text(page).write(&catalog.root().join(path))
+    Entry::text(page).write(&std::path::absolute(path).or_input("--report")?)
 }

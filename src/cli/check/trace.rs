@@ -70,6 +70,11 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     terminal.result(&json!({"verdict": verdict, "doubts": Vec::from_iter(doubt), "replica_sets": results}), || {
         doubt.map_or(printable(&text), |doubt| format!("unknown: {doubt}"))
     });
+    if verdict == Verdict::Invalid {
+        let logs: Vec<_> = args.logs.iter().map(|log| crate::base::shell::quote(&shown(log))).collect();
+        let command = format!("topo check trace {} --report trace.html", logs.join(" "));
+        terminal.advise(&[(command, "draw the terms, leaders and rollbacks")]);
+    }
     Ok(outcome_of(verdict))
 }
 

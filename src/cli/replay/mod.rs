@@ -8,7 +8,7 @@ use serde_json::json;
 use super::terminal::{Terminal, plural};
 use super::test::LimitArgs;
 use super::topology_args::SandboxArgs;
-use super::{Outcome, outcome_of, report};
+use super::{Outcome, advice, outcome_of, report};
 use crate::backend::docker::engine::Engine;
 use crate::base::catalog::{DataFolder, Folder};
 use crate::base::error::Result;
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: Option<u32>,
     /// Reduce a failing schedule to the faults that matter
-    #[arg(long)]
+    #[arg(long, conflicts_with = "keep")]
     shrink: bool,
     /// The most runs to spend on shrinking
     #[arg(long, value_name = "N", default_value_t = 30)]
@@ -45,7 +45,11 @@ pub struct Args {
     sandbox: SandboxArgs,
 }
 
-pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    let named = super::catalog()?.named_path(&args.schedule);
+    if named.exists() && !args.schedule.exists() {
+        args.schedule = named;
+    }
     let traces = traces::find(&args.schedule);
     if !traces.is_empty() {
         return traces::run(args, &traces, terminal).await;
@@ -77,14 +81,15 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     };
     let templates = Vec::from_iter(schedule.templates());
     let files = (!args.file.is_empty()).then_some(Wanted::Files(&args.file));
-    let wanted = files.or(topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::Latest);
+    let wanted = files.or(topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::unnamed(&workspace.catalog));
     let build =
         workspace.build_to_run(wanted, &RunChanges { options, templates: &templates, is_in_place: false }).await?;
     let build = if schedule.trace { build.with_trace_logging()? } else { build };
     if recorded.as_ref().is_some_and(|recorded| recorded.images != build.record.images) {
         terminal.warn("the images differ from those that this schedule was recorded with");
     }
-    let runner = campaign::runner_on_docker(&build, engine, args.limits.limits(), &workspace).await?;
+    let runner =
+        campaign::runner_on_docker(&build, engine, args.limits.limits(), args.sandbox.keeping(), &workspace).await?;
 
     let shrunk_file =
         if recorded.is_some() { path.with_file_name(SHRUNK_FILE) } else { path.with_extension(SHRUNK_FILE) };
@@ -99,7 +104,8 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     summary["replays"] = json!({"runs": replays.runs, "failed": replays.failed, "property": replays.property});
     summary["shrunk"] = json!(replays.shrunk);
     report::warn(&replays.worst, terminal);
-    terminal.result(&summary, || describe(&replays));
+    terminal.result(&advice::with_kept(summary, &runner), || describe(&replays));
+    advice::after_test(&replays.worst, &runner, terminal);
     Ok(outcome_of(replays.worst.verdict))
 }
 

@@ -10,10 +10,11 @@ use crate::backend::docker::engine::Engine;
 use crate::base::catalog::DataFolder;
 use crate::base::error::{Error, Result};
 use crate::base::json::entries;
+use crate::base::verdict::Verdict;
 use crate::build::{RunChanges, Wanted, Workspace};
 use crate::campaign::{self, ReplayedTrace};
 use crate::cli::terminal::{Terminal, table};
-use crate::cli::{Outcome, outcome_of, report, workspace};
+use crate::cli::{Outcome, advice, outcome_of, report, workspace};
 use crate::plan::MODEL_FILE;
 use crate::record::Results;
 use crate::record::folder::RESULTS_FILE;
@@ -59,7 +60,8 @@ pub async fn run(args: Args, paths: &[PathBuf], terminal: &Arc<Terminal>) -> Res
     let build = workspace.build_to_run(Wanted::Topology(&topology), &RunChanges::default()).await?;
     let schedules = traces.iter().map(|trace| trace.schedule(&build.plan)).collect::<Result<Vec<_>>>()?;
     let traces: Vec<_> = traces.into_iter().zip(schedules).collect();
-    let runner = campaign::runner_on_docker(&build, engine, args.limits.limits(), &workspace).await?;
+    let runner =
+        campaign::runner_on_docker(&build, engine, args.limits.limits(), args.sandbox.keeping(), &workspace).await?;
 
     let show = |results: &Results| {
         report::warn(results, terminal);
@@ -70,7 +72,12 @@ pub async fn run(args: Args, paths: &[PathBuf], terminal: &Arc<Terminal>) -> Res
         [only] if !args.schedule.is_dir() => summary(only),
         all => json!({"verdict": verdict, "traces": all.iter().map(summary).collect::<Vec<_>>()}),
     };
-    terminal.result(&summary, || table(replays.iter().map(row)));
+    terminal.result(&advice::with_kept(summary, &runner), || table(replays.iter().map(row)));
+    if !advice::on_kept_cluster(&[], &runner, terminal)
+        && let Some(failed) = replays.iter().find(|replayed| replayed.results.verdict != Verdict::Valid)
+    {
+        advice::to_replay(&failed.results.record, false, terminal);
+    }
     Ok(outcome_of(verdict))
 }
 

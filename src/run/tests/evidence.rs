@@ -34,9 +34,8 @@ static VALID_RUNS: LazyLock<Vec<Vec<Value>>> = LazyLock::new(|| {
     let system = System::new(&commands).with_file("client", "/histories/h.jsonl", HISTORY);
     let steps =
         "drive: {commands: [t]}, inject: {fault: loss, target: leader}, wait: 3s, inject: {fault: wipe, target: b}";
-    let runs = (0..4)
-        .map(|seed| system.test(seed, &FaultKind::DEFAULT))
-        .chain([system.replay(steps), system.run(&Script::Smoke)]);
+    let runs =
+        (0..4).map(|seed| system.test(seed, &FaultKind::DEFAULT)).chain([system.replay(steps), system.run(&SMOKE)]);
     let events_of = |results: Results| {
         assert_verdict(&results, Verdict::Valid, "");
         let again = crate::run::judge_again(&results.record).unwrap().results;

@@ -24,6 +24,7 @@ services:
   job: {image: job, labels: {topo.faults: 'false'}}
   client: {image: client, restart: always, labels: {topo.faults: 'false'}}
 ";
+const SMOKE: Script = Script::Smoke { templates: &[] };
 const SETUP_COMPLETE: &str = r#"{"antithesis_setup": {"status": "complete"}}"#;
 const HISTORY: &str = r#"{"process":"topo","type":"info","f":"declare","value":{"version":1,"model":"cas-register"}}
 {"process":0,"type":"invoke","f":"write","value":1}
@@ -94,6 +95,7 @@ impl System {
             catalog: &Catalog::new(self.folder.path()),
             progress: &Silent,
             interruption: Interruption::default(),
+            keeping: Default::default(),
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         runtime.block_on(runner.run(script)).unwrap().results

@@ -34,7 +34,7 @@ fn smoke_and_test_agree_on_assertions() {
             "may be lost",
         ),
     ] {
-        assert_verdict(&system.run(&Script::Smoke), verdict, reason);
+        assert_verdict(&system.run(&SMOKE), verdict, reason);
         assert_verdict(&system.test(1, KILL), verdict, reason);
     }
 }
@@ -109,9 +109,9 @@ fn a_broken_probe_proves_nothing() {
 #[test]
 fn an_exit_is_a_crash_unless_it_ends_a_job_or_precedes_a_good_start() {
     let restarts = driver!(cluster => { cluster.exit("a", 0); cluster.start_node("a") });
-    assert_verdict(&restarts.run(&Script::Smoke), Invalid, "a exited with code 0");
-    assert_verdict(&driver!(cluster => cluster.exit("job", 0)).run(&Script::Smoke), Valid, "job finished");
-    assert_verdict(&driver!(cluster => cluster.exit("job", 1)).run(&Script::Smoke), Invalid, "job exited with code 1");
+    assert_verdict(&restarts.run(&SMOKE), Invalid, "a exited with code 0");
+    assert_verdict(&driver!(cluster => cluster.exit("job", 0)).run(&SMOKE), Valid, "job finished");
+    assert_verdict(&driver!(cluster => cluster.exit("job", 1)).run(&SMOKE), Invalid, "job exited with code 1");
 
     let stumbles: fn(&FakeCluster) = |cluster| {
         cluster.exit("a", 1);
@@ -119,9 +119,9 @@ fn an_exit_is_a_crash_unless_it_ends_a_job_or_precedes_a_good_start() {
         cluster.write_message("client", SETUP_COMPLETE);
     };
     assert_verdict(&System { on_start: stumbles, ..System::driven() }.test(1, KILL), Valid, "restarted and stayed up");
-    assert_verdict(&System { on_start: stumbles, ..restarts }.run(&Script::Smoke), Invalid, "before setup_complete");
+    assert_verdict(&System { on_start: stumbles, ..restarts }.run(&SMOKE), Invalid, "before setup_complete");
     let dies = System { on_start: |cluster| cluster.exit("a", 7), ..System::driven() };
-    assert_verdict(&dies.run(&Script::Smoke), Invalid, "a exited with code 7");
+    assert_verdict(&dies.run(&SMOKE), Invalid, "a exited with code 7");
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_command_that_can_never_run_is_a_doubt() {
     };
     let holding =
         |path: &str| System { on_start, ..System::driven() }.with_file("job", &format!("/{TEST_FOLDER}/{path}"), "");
-    assert_verdict(&holding("u/anytime_b").run(&Script::Smoke), Unknown, "u/anytime_b never ran");
+    assert_verdict(&holding("u/anytime_b").run(&SMOKE), Unknown, "u/anytime_b never ran");
     assert_verdict(&holding("u/anytime_b").test(1, KILL), Unknown, "u/anytime_b never ran");
     assert_verdict(&holding("t/parallel_driver_a").test(1, KILL), Valid, "");
     assert_verdict(&System::new(&[]).test(1, KILL), Unknown, "no container holds");
@@ -207,5 +207,5 @@ fn a_pause_does_not_explain_a_command_that_dies_of_a_signal() {
 
 #[test]
 fn work_that_does_not_end_gets_a_warning() {
-    assert_verdict(&System::new(&["t/first_a"]).run(&Script::Smoke), Valid, "client was still at work");
+    assert_verdict(&System::new(&["t/first_a"]).run(&SMOKE), Valid, "client was still at work");
 }

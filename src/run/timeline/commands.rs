@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, MissedTickBehavior, sleep};
+use tokio::time::{Instant, sleep};
 
 use super::execution::Job;
-use super::{POLL_INTERVAL, Timeline};
+use super::{POLL_INTERVAL, QUICK_POLL, Timeline};
 use crate::backend::Cluster;
 use crate::base::error::{Error, Result};
 use crate::composer::Scheduler;
 use crate::plan::{Prefix, TestCommand, WORKLOAD};
 use crate::record::logs::COMMANDS_LOG;
-use crate::record::{Event, Outcome, Purpose};
+use crate::record::{Event, Mode, Outcome, Purpose};
 use crate::schedule::{Drive, Ending, Run};
 
 /// Leaves the system under test some of the machine.
@@ -117,7 +117,7 @@ impl<C: Cluster> Timeline<'_, C> {
             if !self.is_idle() {
                 last_busy = Instant::now();
             }
-            sleep(POLL_INTERVAL).await;
+            sleep(QUICK_POLL).await;
         }
         self.commands.borrow_mut().scheduler = None;
         while !self.is_idle() {
@@ -132,22 +132,28 @@ impl<C: Cluster> Timeline<'_, C> {
     /// Ends only with an error.
     pub(super) async fn run_background_commands(&self) -> Result<()> {
         let mut running = FuturesUnordered::new();
-        let mut ticks = tokio::time::interval(START_INTERVAL);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut next_start = Instant::now();
         loop {
             tokio::select! {
                 Some(ended) = running.next() => ended?,
-                _ = ticks.tick() => {
-                    if let Some((command, is_driven)) = self.next_command() {
-                        let mark = self.mark(&command.service);
-                        running.push(self.run_in_background(command, mark, is_driven));
-                    }
+                () = sleep(QUICK_POLL) => {}
+            }
+            // Once it winds down, each command that is left runs just once, and needs no pacing.
+            let is_winding_down = self.commands.borrow().scheduler.as_ref().is_some_and(Scheduler::is_winding_down);
+            if is_winding_down || Instant::now() >= next_start {
+                next_start = Instant::now() + START_INTERVAL;
+                if let Some((command, is_driven)) = self.next_command() {
+                    let mark = self.mark(&command.service);
+                    running.push(self.run_in_background(command, mark, is_driven));
                 }
             }
         }
     }
 
     async fn run_in_background(&self, command: TestCommand, mark: usize, is_driven: bool) -> Result<()> {
+        if self.run.script.mode() == Mode::Smoke {
+            self.say(format_args!("running {command}"));
+        }
         let outcome = self.execute(&Job::of(&command), mark).await?;
         if let Some(scheduler) = self.commands.borrow_mut().scheduler.as_mut().filter(|_| is_driven) {
             scheduler.ended(&command, outcome != Outcome::Killed);

@@ -1,65 +1,55 @@
 //! Copies a timeline's logs and histories from its cluster into the record.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 
 use super::{GRACE, Timeline};
-use crate::backend::{Cluster, FileKind, Found};
+use crate::backend::{Action, Cluster, FileKind, Found};
 use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
 use crate::record::Event;
 use crate::record::logs::{COMMANDS_LOG, OUTPUT_LOG};
-use crate::run::evidence::Evidence;
+use crate::run::evidence::Logs;
 use crate::run::histories;
 use crate::run::injector::Injection;
 use crate::schedule::FaultKind;
 
 impl<C: Cluster> Timeline<'_, C> {
-    pub async fn copy_evidence(&self) -> Result<Evidence> {
-        let services = || self.run.plan.services.iter().map(|service| service.name.as_str());
+    /// An engine keeps back an unfinished line until its container stops. And a log that is copied
+    /// while the others grow would lack the causes of their last lines.
+    pub async fn halt_and_copy_logs(&self) -> Result<Logs> {
         let copy = async {
-            let injections = self.injector.lock().await.injections.clone();
-            let histories = self.copy_histories(&injections).await?;
-            // An engine keeps back an unfinished line until its container stops. And a log that is copied
-            // while the others grow would lack the causes of their last lines.
             self.cluster.halt().await?;
-            let files = try_join_all(services().map(|service| self.copy_logs(service))).await?;
-            let heard = self.heard.borrow();
-            let seen = |service: &str| {
-                heard.fatal_lines.iter().filter(|((other, _), _)| other == service).map(|(_, count)| count).sum()
-            };
-            Ok(Evidence {
-                timeline: self.index,
-                logs: self.logs.clone(),
-                services: services()
-                    .zip(files)
-                    .map(|(service, files)| (service.to_owned(), (files, seen(service))))
-                    .collect(),
-                histories,
-                has_clock_fault: injections.iter().any(|injection| injection.fault.kind() == FaultKind::Clock),
-            })
+            self.copy_logs().await
         };
         self.run.interruption.unless_interrupted(GRACE, copy).await
     }
 
-    /// Returns the copies of its log files.
-    async fn copy_logs(&self, service: &str) -> Result<Vec<PathBuf>> {
-        let folder = self.logs.join(service);
-        files::create_folder(&folder)?;
-        // What was kept as it was printed stays until this is whole.
-        let whole =
-            tempfile::Builder::new().make_in(&folder, |path| File::create_new(path)).or_environment(shown(&folder))?;
-        let mut writer = BufWriter::new(whole.as_file());
-        self.cluster.read_output(service, |piece| writer.write_all(piece)).await?;
-        writer.into_inner().map_err(io::IntoInnerError::into_error).or_environment(shown(&folder))?;
-        whole.persist(folder.join(OUTPUT_LOG)).or_environment(shown(&folder))?;
+    /// From a cluster that is to go on running. For a trace, it stands still meanwhile.
+    pub async fn copy_logs_so_far(&self) -> Result<Logs> {
+        let running = self.inventory.get().map_or(&[][..], |inventory| &inventory.running);
+        let frozen = if self.run.script.wants_trace() { running } else { &[] };
+        // One that has exited refuses.
+        let tell_all = |action| join_all(frozen.iter().map(move |node| self.cluster.act(node, action)));
+        tell_all(Action::Pause).await;
+        let logs = self.run.interruption.unless_interrupted(GRACE, self.copy_logs()).await;
+        tell_all(Action::Resume).await;
+        logs
+    }
 
-        let mut copies = Vec::new();
-        let copy = |found: Found| {
+    async fn copy_logs(&self) -> Result<Logs> {
+        let names = || self.run.plan.services.iter().map(|service| service.name.as_str());
+        try_join_all(names().map(|service| self.copy_output(service))).await?;
+        let mut services: BTreeMap<String, (Vec<PathBuf>, usize)> =
+            names().map(|service| (service.to_owned(), Default::default())).collect();
+        let copy = |service: &str, found: Found| {
+            let Some((copies, _)) = services.get_mut(service) else { return Ok(()) };
+            let folder = self.logs.join(service);
             let mut path = folder.join(&found.path);
             while path.exists() || path == folder.join(COMMANDS_LOG) {
                 path.as_mut_os_string().push(".log");
@@ -69,10 +59,30 @@ impl<C: Cluster> Timeline<'_, C> {
             copies.push(path);
             Ok(())
         };
-        self.cluster.visit_log_files(service, copy).await.map(|()| copies)
+        self.cluster.visit_log_files(copy).await?;
+        for ((service, _), count) in &self.heard.borrow().fatal_lines {
+            services.entry(service.clone()).and_modify(|(_, seen)| *seen += count);
+        }
+        let is_of_clock = |injection: &Injection| injection.fault.kind() == FaultKind::Clock;
+        let has_clock_fault = self.injector.lock().await.injections.iter().any(is_of_clock);
+        Ok(Logs { timeline: self.index, folder: self.logs.clone(), services, has_clock_fault })
     }
 
-    async fn copy_histories(&self, injections: &[Injection]) -> Result<Vec<(String, PathBuf)>> {
+    async fn copy_output(&self, service: &str) -> Result<()> {
+        let folder = self.logs.join(service);
+        files::create_folder(&folder)?;
+        // What was kept as it was printed stays until this is whole.
+        let whole =
+            tempfile::Builder::new().make_in(&folder, |path| File::create_new(path)).or_environment(shown(&folder))?;
+        let mut writer = BufWriter::new(whole.as_file());
+        self.cluster.read_output(service, |piece| writer.write_all(piece)).await?;
+        writer.into_inner().map_err(io::IntoInnerError::into_error).or_environment(shown(&folder))?;
+        whole.persist(folder.join(OUTPUT_LOG)).map(drop).or_environment(shown(&folder))
+    }
+
+    /// Returns each by its name, with its file in the record.
+    pub async fn copy_histories(&self) -> Result<Vec<(String, PathBuf)>> {
+        let injections = &self.injector.lock().await.injections.clone();
         let epoch = self.run.recorder.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
         let mut copies = Vec::new();
         let copy = |found: Found| {
@@ -96,6 +106,8 @@ impl<C: Cluster> Timeline<'_, C> {
             copies.push((name.to_owned(), path));
             Ok(())
         };
-        self.cluster.visit_histories(copy).await.map(|()| copies)
+        self.run.interruption.unless_interrupted(GRACE, self.cluster.visit_histories(copy)).await?;
+        self.emit(Event::HistoriesFound { count: copies.len() });
+        Ok(copies)
     }
 }

@@ -33,6 +33,8 @@ use crate::base::error::{Error, Result};
 use crate::record::{Event, folder};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// For what needs no request to the engine.
+const QUICK_POLL: Duration = Duration::from_millis(10);
 /// How long each part of winding up may go on after an interruption.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -59,6 +61,9 @@ pub struct Timeline<'a, C> {
     /// The service whose own process does the template's work, if that is how it is done.
     worker: RefCell<Option<String>>,
     work_ended: CancellationToken,
+    has_turn: CancellationToken,
+    /// What happens before its turn is told when that comes.
+    early_events: RefCell<Vec<Event>>,
 }
 
 impl<'a, C: Cluster> Timeline<'a, C> {
@@ -81,7 +86,18 @@ impl<'a, C: Cluster> Timeline<'a, C> {
             quiet_until: Instant::now().into(),
             worker: RefCell::default(),
             work_ended: CancellationToken::new(),
+            has_turn: CancellationToken::new(),
+            early_events: RefCell::default(),
         }
+    }
+
+    pub fn take_turn(&self) {
+        self.has_turn.cancel();
+        [Event::TimelineStarted].into_iter().chain(self.early_events.take()).for_each(|event| self.emit(event));
+    }
+
+    pub async fn await_turn(&self) {
+        self.has_turn.cancelled().await;
     }
 
     /// Listens to the cluster until `script` ends or is interrupted. Either way, the faults are then
@@ -106,7 +122,11 @@ impl<'a, C: Cluster> Timeline<'a, C> {
     }
 
     fn emit(&self, event: Event) {
-        self.run.recorder.emit(event);
+        if self.has_turn.is_cancelled() {
+            self.run.recorder.emit(event);
+        } else {
+            self.early_events.borrow_mut().push(event);
+        }
     }
 
     fn say(&self, what: impl std::fmt::Display) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep};
 
 use super::{Timeline, could_not_run, last_line};
@@ -39,8 +40,9 @@ impl<C: Cluster> Timeline<'_, C> {
 
     async fn look(&self, deadline: Instant) -> Result<Look> {
         let (plan, mut is_whole) = (self.run.plan, true);
-        for service in &plan.services {
-            let (node, health) = (&service.name, self.cluster.health(&service.name).await?);
+        let healths = try_join_all(plan.services.iter().map(|service| self.cluster.health(&service.name))).await?;
+        for (service, health) in plan.services.iter().zip(healths) {
+            let node = &service.name;
             let trouble = Trouble { service: node.clone(), detail: health.complaint(node) };
             match health {
                 Health::Ready => {}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{POLL_INTERVAL, Timeline};
+use super::{POLL_INTERVAL, QUICK_POLL, Timeline};
 use crate::backend::{Cluster, Health, NotReady};
 use crate::base::error::Result;
 use crate::plan::WORKLOAD;
@@ -17,12 +17,13 @@ const RESTART_PATIENCE: Duration = Duration::from_secs(3);
 impl<C: Cluster> Timeline<'_, C> {
     /// Returns whether testing can start. As on Antithesis, it does not wait for health that nothing depends on.
     pub async fn start(&self) -> Result<bool> {
-        let task = self.run.progress.begin("Starting the topology", None);
+        let whose = if self.has_turn.is_cancelled() { "the" } else { "the next timeline's" };
+        let task = self.run.progress.begin(&format!("Starting {whose} topology"), None);
         let come_up = async {
             let not_ready = self.cluster.start().await?;
             task.set_status("waiting for setup_complete");
             while not_ready.is_none() && !self.heard.borrow().is_set_up {
-                sleep(POLL_INTERVAL / 4).await;
+                sleep(QUICK_POLL).await;
             }
             Ok(not_ready)
         };

@@ -66,13 +66,15 @@ impl<C: Cluster> Timeline<'_, C> {
                     Ok(())
                 };
                 self.cluster.read_output(service, in_output).await?;
-                let in_file = |file: Found| {
+            }
+            let in_file = |service: &str, file: Found| {
+                if services.iter().any(|wanted| wanted == service) {
                     let lines = BufReader::new(file.content).split(b'\n').map_while(Result::ok);
                     found += lines.filter(|line| String::from_utf8_lossy(line).contains(text)).count();
-                    Ok(())
-                };
-                self.cluster.visit_log_files(service, in_file).await?;
-            }
+                }
+                Ok(())
+            };
+            self.cluster.visit_log_files(in_file).await?;
             if found >= wanted {
                 return Ok(());
             }

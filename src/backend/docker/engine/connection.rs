@@ -83,6 +83,12 @@ impl Engine {
         Ok(if has_snapshotter { ImageStore::Containerd } else { ImageStore::Classic })
     }
 
+    /// That of the engine's machine, in bytes.
+    pub async fn total_memory(&self) -> Result<u64> {
+        let info = self.docker.info().await.or_environment("cannot ask about the engine")?;
+        Ok(info.mem_total.unwrap_or_default().unsigned_abs())
+    }
+
     /// Makes one of Docker's own commands use this engine.
     pub(super) fn direct(&self, command: &mut Command) {
         if self.is_unusual {

@@ -1,34 +1,55 @@
-//! Watching containers and running commands in them.
+//! What the engine says of containers.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use bollard::container::LogOutput;
-use bollard::exec::StartExecResults;
-use bollard::models::{
-    ContainerInspectResponse, ContainerStateStatusEnum as Phase, ExecConfig, HealthStatusEnum as Checked,
-};
-use bollard::query_parameters::ListContainersOptions;
+use bollard::models::{ContainerInspectResponse, ContainerStateStatusEnum as Phase, HealthStatusEnum as Checked};
+use bollard::query_parameters::{ListContainersOptions, StatsOptions};
 use futures_util::TryStreamExt;
 
 use super::podman::leniently;
-use super::{Engine, Labels, if_found};
-use crate::backend::{Health, Status, Stream};
-use crate::base::error::{Context, Result};
+use super::{Engine, Labels, SERVICE_LABEL, if_found};
+use crate::backend::{Health, Status};
+use crate::base::error::{Context, Error, Result};
 
-#[derive(Clone, Debug)]
+/// A healthcheck with this interval is never due, and topo runs it when it needs the answer.
+pub const ON_DEMAND: Duration = Duration::from_secs(9999 * 3600);
+/// How long the answer of such a check then holds, and how long it may fail.
+const ON_DEMAND_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
 pub struct Container {
     pub id: String,
     pub name: String,
     /// Its service in the compose file, or else its name.
     pub service: String,
     pub labels: HashMap<String, String>,
+    /// In seconds since 1970, by the engine's clock.
+    pub created: i64,
+}
+
+/// What a container's programs start with.
+pub struct Defaults {
+    pub user: String,
+    /// Each as `NAME=VALUE`.
+    pub variables: Vec<String>,
+    pub folder: String,
+    /// Whether its process namespace is another's.
+    pub shares_processes: bool,
+}
+
+impl Defaults {
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.iter().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
 }
 
 pub enum State {
     Known(Health),
     /// Running, with a healthcheck that the engine has not run. Podman without systemd never does.
     Unchecked(HealthCheck),
+    /// The check has not passed yet, and said this. The engine will try again after its interval.
+    Pending(HealthCheck, String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +59,7 @@ pub struct HealthCheck {
     pub timeout: Duration,
     /// For how long it may fail before the container is unhealthy.
     pub patience: Duration,
+    is_on_demand: bool,
     /// Changes when the container is started again.
     pub started_at: String,
 }
@@ -59,10 +81,12 @@ impl HealthCheck {
         let period =
             |nanoseconds, default| positive(nanoseconds).map_or(Duration::from_secs(default), Duration::from_nanos);
         let retries = positive(check.retries).map_or(3, |retries| u32::try_from(retries).unwrap_or(u32::MAX));
-        let interval = period(check.interval, 30);
+        let is_on_demand = period(check.interval, 30) == ON_DEMAND;
+        let interval = if is_on_demand { ON_DEMAND_INTERVAL } else { period(check.interval, 30) };
         Some(Self {
             command,
             interval,
+            is_on_demand,
             timeout: period(check.timeout, 30),
             patience: period(check.start_period, 0).saturating_add(interval.saturating_mul(retries)),
             started_at: container.state.as_ref()?.started_at.clone().unwrap_or_default(),
@@ -82,8 +106,14 @@ impl Engine {
                 let name =
                     container.names.into_iter().flatten().next().unwrap_or_default().trim_start_matches('/').to_owned();
                 let labels = container.labels.unwrap_or_default();
-                let service = labels.get("com.docker.compose.service").unwrap_or(&name).clone();
-                Container { id: container.id.unwrap_or_default(), name, service, labels }
+                let service = labels.get(SERVICE_LABEL).unwrap_or(&name).clone();
+                Container {
+                    id: container.id.unwrap_or_default(),
+                    name,
+                    service,
+                    labels,
+                    created: container.created.unwrap_or_default(),
+                }
             })
             .collect();
         containers.sort_by(|a, b| a.name.cmp(&b.name));
@@ -101,9 +131,11 @@ impl Engine {
             (Some(Phase::EXITED | Phase::DEAD), ..) => {
                 Health::Exited { code: state.exit_code.unwrap_or(-1), out_of_memory: state.oom_killed == Some(true) }
             }
+            (Some(Phase::RUNNING), Some(check), ..) if check.is_on_demand => return Ok(State::Unchecked(check)),
             (Some(Phase::RUNNING), None, ..) | (Some(Phase::RUNNING), _, Some(Checked::HEALTHY), _) => Health::Ready,
             (Some(Phase::RUNNING), Some(check), _, None) => return Ok(State::Unchecked(check)),
             (Some(Phase::RUNNING), _, Some(Checked::UNHEALTHY), Some(probe)) => Health::Unhealthy(probe),
+            (Some(Phase::RUNNING), Some(check), _, Some(probe)) => return Ok(State::Pending(check, probe)),
             (.., probe) => Health::Starting(probe.unwrap_or_default()),
         }))
     }
@@ -117,10 +149,15 @@ impl Engine {
         })
     }
 
-    /// The user that its programs run as, and their variables, each as `NAME=VALUE`.
-    pub async fn user_and_variables(&self, container: &Container) -> Result<(String, Vec<String>)> {
-        let config = self.inspect(container).await?.config.unwrap_or_default();
-        Ok((config.user.unwrap_or_default(), config.env.unwrap_or_default()))
+    pub async fn defaults(&self, container: &Container) -> Result<Defaults> {
+        let found = self.inspect(container).await?;
+        let (config, process_mode) = (found.config.unwrap_or_default(), found.host_config.and_then(|it| it.pid_mode));
+        Ok(Defaults {
+            user: config.user.unwrap_or_default(),
+            variables: config.env.unwrap_or_default(),
+            folder: config.working_dir.unwrap_or_default(),
+            shares_processes: !matches!(process_mode.as_deref(), None | Some("" | "private")),
+        })
     }
 
     async fn find(&self, container: &Container) -> Result<Option<ContainerInspectResponse>> {
@@ -137,38 +174,11 @@ impl Engine {
         answer.or_environment(format_args!("cannot inspect {}", container.service))
     }
 
-    /// Runs `command` to its end, and returns its exit code.
-    pub async fn exec(
-        &self,
-        container: &Container,
-        command: &[String],
-        env: &[String],
-        mut read: impl FnMut(Stream, &[u8]),
-    ) -> Result<Option<i64>> {
-        let attempt = format!("cannot run a command in {}", container.service);
-        let config = ExecConfig {
-            cmd: Some(command.to_vec()),
-            env: Some(env.to_vec()),
-            attach_stdout: Some(true),
-            attach_stderr: Some(true),
-            ..Default::default()
-        };
-        let id = self.docker.create_exec(&container.id, config).await.or_environment(&attempt)?.id;
-        if let StartExecResults::Attached { output: mut chunks, .. } =
-            self.docker.start_exec(&id, None).await.or_environment(&attempt)?
-        {
-            while let Some(chunk) = chunks.try_next().await.or_environment(&attempt)? {
-                let stream = if matches!(chunk, LogOutput::StdErr { .. }) { Stream::Stderr } else { Stream::Stdout };
-                read(stream, chunk.as_ref());
-            }
-        }
-        // The streams can close before the process ends.
-        loop {
-            let exec = self.docker.inspect_exec(&id).await.or_environment(&attempt)?;
-            if exec.running != Some(true) {
-                return Ok(exec.exit_code);
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
+    /// In bytes.
+    pub async fn memory_in_use(&self, container: &Container) -> Result<u64> {
+        let options = StatsOptions { stream: false, one_shot: true };
+        let stats = self.docker.stats(&container.id, Some(options)).try_next().await;
+        let usage = stats.or_environment("cannot measure a container")?.and_then(|stats| stats.memory_stats?.usage);
+        usage.ok_or_else(|| Error::unsupported("the engine does not measure memory"))
     }
 }

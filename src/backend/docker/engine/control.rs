@@ -1,37 +1,11 @@
-//! Acts on single containers, and starts the helpers that act inside them.
+//! Acts on single containers.
 
 use bollard::errors::Error::{DockerContainerWaitError, DockerResponseServerError};
-use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions};
 use bollard::query_parameters::EventsOptions;
 use futures_util::{Stream, StreamExt};
 
 use super::{Container, Engine, Labels};
 use crate::base::error::{Context, Result};
-
-/// A log's `max-size`, in place of whatever limit the engine has.
-pub const NEVER_ROTATED: &str = "1000g";
-
-/// What a helper shares with a node. It has no network otherwise.
-#[derive(Clone, Copy)]
-pub enum Sharing<'a> {
-    /// These volumes, whose files it may lease.
-    Collector(&'a [(String, String)]),
-    /// Nothing, and it may change its own network.
-    Scratch,
-    Network(&'a Container),
-    Processes(&'a Container),
-    /// Each volume, and where to mount it.
-    Volumes(&'a [(String, String)]),
-}
-
-pub struct HelperSpec<'a> {
-    pub image: &'a str,
-    pub command: Vec<String>,
-    pub label: (&'a str, &'a str),
-    /// A volume, and where to mount it.
-    pub volume: Option<(&'a str, &'a str)>,
-    pub sharing: Sharing<'a>,
-}
 
 pub struct ContainerEvent {
     pub id: String,
@@ -116,52 +90,5 @@ impl Engine {
             };
             Ok(ContainerEvent { id: actor.id.unwrap_or_default(), seconds: event.time.unwrap_or_default(), change })
         })
-    }
-
-    pub async fn start_helper(&self, spec: HelperSpec<'_>) -> Result<Container> {
-        let volume = |source: &str, target: &str| Mount {
-            typ: Some(MountType::VOLUME),
-            source: Some(source.into()),
-            target: Some(target.into()),
-            volume_options: Some(MountVolumeOptions { no_copy: Some(true), ..Default::default() }),
-            ..Default::default()
-        };
-        let mut mounts = Vec::from_iter(spec.volume.map(|(source, target)| volume(source, target)));
-        let mut host = HostConfig { network_mode: Some("none".into()), ..Default::default() };
-        let capabilities: &[&str] = match spec.sharing {
-            Sharing::Collector(_) => &["LEASE", "SYS_NICE"],
-            Sharing::Scratch => &["NET_ADMIN"],
-            Sharing::Network(node) => {
-                host.network_mode = Some(format!("container:{}", node.id));
-                &["NET_ADMIN"]
-            }
-            Sharing::Processes(node) => {
-                host.pid_mode = Some(format!("container:{}", node.id));
-                &["SYS_PTRACE"]
-            }
-            Sharing::Volumes(_) => &[],
-        };
-        if let Sharing::Collector(volumes) | Sharing::Volumes(volumes) = spec.sharing {
-            mounts.extend(volumes.iter().map(|(source, target)| volume(source, target)));
-        }
-        let log_config = bollard::models::HostConfigLogConfig {
-            typ: Some("json-file".into()),
-            config: Some([("max-size".into(), NEVER_ROTATED.into())].into()),
-        };
-        let config = ContainerCreateBody {
-            image: Some(spec.image.into()),
-            cmd: Some(spec.command),
-            labels: Some([(spec.label.0.into(), spec.label.1.into())].into()),
-            host_config: Some(HostConfig {
-                mounts: Some(mounts),
-                cap_add: Some(capabilities.iter().map(|name| (*name).into()).collect()),
-                log_config: Some(log_config),
-                ..host
-            }),
-            ..Default::default()
-        };
-        let id = self.docker.create_container(None, config).await.or_environment("cannot create a helper")?.id;
-        let container = Container { name: id.clone(), id, service: "a helper".into(), labels: Default::default() };
-        self.start(&container).await.map(|()| container)
     }
 }

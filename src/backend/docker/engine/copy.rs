@@ -9,7 +9,7 @@ use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType};
 use bollard::query_parameters::{DownloadFromContainerOptions, UploadToContainerOptions};
 use futures_util::StreamExt;
 
-use super::{Engine, if_found};
+use super::{Container, Engine, if_found};
 use crate::backend::{FileKind, Found};
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress::Silent;
@@ -25,6 +25,12 @@ impl Engine {
             .upload_to_container(container_id, Some(options), body)
             .await
             .or_environment(format_args!("cannot copy into {folder}"))
+    }
+
+    pub async fn has_file(&self, container: &Container, path: &str) -> Result<bool> {
+        let options = DownloadFromContainerOptions { path: path.into() };
+        let first = self.docker.download_from_container(&container.id, Some(options)).next().await.transpose();
+        Ok(if_found(first, format_args!("cannot look for {path}"))?.is_some())
     }
 
     /// Calls `visit` for `path` and all that is below it. A missing path has nothing to visit.

@@ -1,4 +1,4 @@
-//! Docker, or Podman through its Docker socket. Containers are started through Compose, as Antithesis starts them.
+//! Docker, or Podman through its Docker socket. Containers are made by Compose, as they are on Antithesis.
 //!
 //! Requests use only fields of API 1.41, since bollard does not translate newer ones.
 
@@ -9,7 +9,9 @@ mod containers;
 mod control;
 mod copy;
 mod cpu;
+mod exec;
 mod export;
+mod helpers;
 mod images;
 mod logs;
 mod podman;
@@ -18,10 +20,12 @@ mod resources;
 use bollard::Docker;
 pub use compose::Compose;
 pub use connection::{Identity, ImageStore, Product};
-pub use containers::{Container, HealthCheck, State};
-pub use control::{Change, ContainerEvent, HelperSpec, NEVER_ROTATED, Sharing};
+pub use containers::{Container, Defaults, HealthCheck, ON_DEMAND, State};
+pub use control::{Change, ContainerEvent};
 pub use cpu::CpuLimit;
-pub use resources::{Labels, PROJECT_LABEL};
+pub use exec::{Attached, Exec};
+pub use helpers::{HelperSpec, NEVER_ROTATED, Sharing};
+pub use resources::{Labels, PROJECT_LABEL, SERVICE_LABEL};
 
 use crate::base::error::{Context, Error, Result};
 

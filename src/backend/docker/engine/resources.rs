@@ -13,6 +13,7 @@ use super::{Container, Engine, Product, if_found};
 use crate::base::error::{Context, Result};
 
 pub const PROJECT_LABEL: &str = "com.docker.compose.project";
+pub const SERVICE_LABEL: &str = "com.docker.compose.service";
 
 /// Selects what has all of these labels.
 #[derive(Clone, Debug, Default)]
@@ -103,10 +104,10 @@ impl Engine {
     }
 
     pub async fn remove_volumes(&self, names: &BTreeSet<String>) -> Result<()> {
-        for name in names {
+        let remove = async |name: &String| {
             let removed = self.docker.remove_volume(name, None::<RemoveVolumeOptions>).await;
-            if_found(removed, format_args!("cannot remove the volume {name}"))?;
-        }
-        Ok(())
+            if_found(removed, format_args!("cannot remove the volume {name}"))
+        };
+        try_join_all(names.iter().map(remove)).await.map(drop)
     }
 }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::Isolated;
 use crate::base::json::{entries, entries_mut};
-use crate::base::tree::Entry;
+use crate::base::tree::{Entry, Tree};
 use crate::oci::Digest;
-use crate::plan::NETWORK;
+use crate::plan::{NETWORK, Plan};
 
 /// Moves every address that Compose assigns from one subnet to the same place in another.
 pub fn move_subnet(compose: &mut Value, from: Ipv4Net, to: Ipv4Net) {
@@ -45,7 +45,7 @@ pub fn pin_names(compose: &mut Value) {
 }
 
 /// Whether anything that [`move_subnet`] does not rewrite spells out an address of `subnet`.
-pub fn depends_on_subnet(isolated: &Isolated, subnet: Ipv4Net) -> bool {
+pub fn depends_on_subnet(isolated: &Isolated, plan: &Plan, subnet: Ipv4Net) -> bool {
     let mentions = |text: &str| {
         let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
         words
@@ -54,12 +54,18 @@ pub fn depends_on_subnet(isolated: &Isolated, subnet: Ipv4Net) -> bool {
     };
     let mut moved = isolated.compose.clone();
     move_subnet(&mut moved, subnet, Ipv4Net::new_assert(Ipv4Addr::new(240, 0, 0, 0), subnet.prefix_len()));
+    let in_images: Vec<Tree> = plan.images.iter().filter_map(|image| image.files_below("").ok()).collect();
+    let is_small = |(_, entry): &(&str, &Entry)| entry.size() <= crate::base::files::MAX_TEXT_BYTES;
+    let variables = plan.images.iter().flat_map(|image| image.recipe.env.values());
     mentions(&moved.to_string())
-        || isolated.files.iter().any(|(_, entry)| match entry {
-            Entry::File { content, .. } => content
-                .head(crate::base::files::MAX_TEXT_BYTES)
-                .is_ok_and(|bytes| mentions(&String::from_utf8_lossy(&bytes))),
-            _ => false,
+        || variables.into_iter().any(|value| mentions(&value.0))
+        || isolated.files.iter().chain(in_images.iter().flat_map(Tree::iter).filter(is_small)).any(|(_, entry)| {
+            match entry {
+                Entry::File { content, .. } => content
+                    .head(crate::base::files::MAX_TEXT_BYTES)
+                    .is_ok_and(|bytes| mentions(&String::from_utf8_lossy(&bytes))),
+                _ => false,
+            }
         })
 }
 

@@ -12,7 +12,7 @@ use host_access::Guard;
 use mounts::Mounts;
 use serde_json::{Value, json};
 
-use crate::backend::docker::engine::{NEVER_ROTATED, Product};
+use crate::backend::docker::engine::{NEVER_ROTATED, ON_DEMAND, Product};
 use crate::base::error::Result;
 use crate::base::json::{as_mapping, entries_mut, items, set_entry};
 use crate::base::tree::{Entry, Tree};
@@ -20,7 +20,7 @@ use crate::bundle::Bundle;
 use crate::check::places::{HISTORY_VARIABLE, REHEARSAL_VARIABLE};
 use crate::plan::compose::Mount;
 use crate::plan::compose::text;
-use crate::plan::{Plan, Service};
+use crate::plan::{HEALTH_INTERVAL, Plan, Service};
 
 /// On everything that a run creates, with the run's project name as its value.
 pub const RUN_LABEL: &str = "topo.run";
@@ -32,7 +32,7 @@ pub const HISTORY_FOLDER: &str = "/topo/histories";
 /// Holds each service's `ANTITHESIS_OUTPUT_DIR`.
 const SDK_FOLDER: &str = "/topo/sdk";
 /// Holds each service's `ANTITHESIS_SDK_LOCAL_OUTPUT`.
-const LEASED_FOLDER: &str = "/topo/open";
+pub const LEASED_FOLDER: &str = "/topo/open";
 pub const CLOCK_FOLDER: &str = "/topo/clock";
 pub const STOP_FOLDER: &str = "/topo/stop";
 pub const POINTS_FOLDER: &str = "/topo/points";
@@ -121,6 +121,10 @@ pub fn isolate(plan: &Plan, bundle: &Bundle, surroundings: &Surroundings) -> Res
         guard.check_service(service, definition)?;
         mounts.confine(service, definition, &guard)?;
         instruments.add_to(service, definition);
+        // Checking every node every two seconds would take a sixth of a small machine.
+        if service.init.is_some() && definition["healthcheck"]["interval"] == HEALTH_INTERVAL {
+            definition["healthcheck"]["interval"] = format!("{}s", ON_DEMAND.as_secs()).into();
+        }
         set_entry(definition, "labels", RUN_LABEL, run);
         uses_default_network |= detach_from_host(definition);
         if product == Product::Podman {

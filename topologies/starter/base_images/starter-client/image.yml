@@ -1,0 +1,2 @@
+conda: { tools: [bash, coreutils, grep, sed], python: [python=3.12] } # Add a driver under `pip`.
+env: { PYTHONPATH: /scripts, PYTHONUNBUFFERED: "1" }

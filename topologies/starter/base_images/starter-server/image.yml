@@ -1,0 +1,1 @@
+conda: [bash, coreutils, etcd] # Replace etcd, or add your own build under `files`.
