@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 use super::timeline::Timeline;
 use super::turns::Turns;
@@ -22,6 +22,7 @@ struct Course<'a> {
     /// A generated one is made in the first timeline, once the commands are known.
     schedule: OnceCell<Schedule>,
     turns: Turns,
+    has_room_for_two: tokio::sync::OnceCell<bool>,
 }
 
 impl Course<'_> {
@@ -57,8 +58,9 @@ impl Course<'_> {
         }
         // As late as still lets it be ready in time, so that it neither idles nor takes this one's processors for long.
         let start_next = async {
-            sleep(least_length(steps).saturating_sub(starting_time.mul_f32(1.5))).await;
-            if !self.is_last(index) && cluster.has_room_for_another().await {
+            let due = Instant::now() + least_length(steps).saturating_sub(starting_time.mul_f32(1.5));
+            if !self.is_last(index) && *self.has_room_for_two.get_or_init(|| cluster.has_room_for_another()).await {
+                sleep_until(due).await;
                 self.turns.let_next_start();
             }
             std::future::pending().await
@@ -77,7 +79,8 @@ fn least_length(steps: &[Step]) -> Duration {
 
 impl<B: Backend> Runner<'_, B> {
     pub(super) async fn run_timelines(&self, run: &Run<'_>) -> Result<()> {
-        let course = Course { run, schedule: OnceCell::new(), turns: Turns::default() };
+        let course =
+            Course { run, schedule: OnceCell::new(), turns: Turns::default(), has_room_for_two: Default::default() };
         if let Script::Given(given, _) = run.script {
             let given = run.adopt((*given).clone())?;
             course.schedule.get_or_init(|| given);

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,7 +24,7 @@ CLUSTER: Document = json.loads(Path(__file__).with_name("cluster.json").read_tex
 STARTED = time.monotonic()
 # The longest setup that Antithesis can be asked to allow.
 DEADLINE = STARTED + 30 * 60
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
 REPORT_SECONDS = 15
 
 
@@ -36,8 +37,9 @@ def say(message: str) -> None:
     sys.stdout.flush()
 
 
-def retry(goal: str, step: Callable[[], object]) -> None:
-    report_at = time.monotonic() + REPORT_SECONDS
+def retry(goal: str, step: Callable[[], object], pause: float = POLL_SECONDS) -> None:
+    """`pause` holds for the first second."""
+    report_at, hurry_until = time.monotonic() + REPORT_SECONDS, time.monotonic() + 1
     while True:
         try:
             step()
@@ -47,7 +49,7 @@ def retry(goal: str, step: Callable[[], object]) -> None:
             if time.monotonic() > report_at:
                 say(f"still waiting until {goal}: {error}")
                 report_at += REPORT_SECONDS
-            time.sleep(POLL_SECONDS)
+            time.sleep(pause if time.monotonic() < hurry_until else POLL_SECONDS)
         else:
             say(goal)
             return
@@ -112,6 +114,8 @@ def elect(config: Document) -> None:
     hellos = greet(config)
     if any(hello.get("primary") for hello in hellos.values()):
         return
+    if 2 * sum("setName" in hello for hello in hellos.values()) <= len(hellos):
+        raise NotYetError("too few members have the configuration")
     candidates = [
         (hello["lastWrite"]["opTime"]["t"], hello["lastWrite"]["opTime"]["ts"], -position, host)
         for position, (host, hello) in enumerate(hellos.items())
@@ -122,14 +126,14 @@ def elect(config: Document) -> None:
     run(max(candidates)[-1], {"replSetStepUp": 1})
 
 
-def write_to_majority(host: str) -> None:
+def write_to_majority(host: str, patience_ms: int = 10_000) -> None:
     """A real oplog entry, which leaves no data for tests to trip over."""
     reply = run(
         host,
         {
             "appendOplogNote": 1,
             "data": {"msg": "topo setup"},
-            "writeConcern": {"w": "majority", "wtimeout": 10_000},
+            "writeConcern": {"w": "majority", "wtimeout": patience_ms},
         },
     )
     if "writeConcernError" in reply:
@@ -187,8 +191,14 @@ def form_set(replica_set: Document) -> None:
     name = config["_id"]
     first_form = without_priority_ports(config) if is_shard else config
     retry(f"{name} is initiated", lambda: initiate(config, first_form))
-    retry(f"{name} has a primary", lambda: elect(config))
-    retry(f"{name} takes a majority write", lambda: write_to_majority(primary_of(config)))
+    # A member that gets the configuration and finds no primary looks again only a second later.
+    retry(f"{name} has a primary", lambda: elect(config), pause=0.005)
+    # So does a new secondary that finds nobody ahead of it. The first writes come thick and fast.
+    patience = chain(repeat(50, 50), repeat(10_000))
+    retry(
+        f"{name} takes a majority write",
+        lambda: write_to_majority(primary_of(config), next(patience)),
+    )
     if is_shard:
         retry(f"{name} is a shard", lambda: add_shard(config))
     elif not CLUSTER["routers"]:

@@ -95,7 +95,7 @@ fn digests_are_the_same_on_every_machine_and_core_count() {
         let built = folder.json(&format!("topo clean >/dev/null; {cores} {BUILD}"));
         assert_eq!(
             built["images"][0]["digest"],
-            "sha256:5ce0a87aefdd5cfa0b6f98059ac314366b576521a6e8be1162820ea7661b37cc"
+            "sha256:1b3056b33625905ba10b6b25e289aa2c5be0adb3596805f9c3a557d953fff9f7"
         );
     }
 }

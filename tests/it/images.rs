@@ -31,6 +31,9 @@ fn another_version_leaves_the_first_images_alone_and_nothing_unneeded_is_in_them
     assert!(inside(&second, "mongod --version").contains("version v7.0."));
     assert!(inside(&first, "mongo --version").contains("MongoDB shell"));
     assert_eq!(inside(&first, "shopt -s globstar nullglob; echo /opt/**/*.{a,h,hpp} /opt/*/share/man*"), "\n");
+    assert_ne!(inside(&first, "grep -cF .symtab /opt/server/bin/mongod"), "0\n");
+    assert!(inside(&first, "stat -Lc %s /opt/server/lib/libstdc++.so.6").trim().parse::<u32>().unwrap() < 5 << 20);
+    assert_eq!(inside(&first, "realpath /opt/server/lib/libcrypto.so.3"), "/opt/shell/lib/libcrypto.so.3\n");
     assert_eq!(folder.ok(&format!("docker inspect -f '{{{{.Os}}}}/{{{{.Architecture}}}}' {first}")), "linux/amd64\n");
 }
 

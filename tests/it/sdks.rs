@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{Folder, project_path};
+use crate::support::{Folder, one_cluster_at_a_time, project_path};
 
 const PYTHON: &str = "conda: [bash, coreutils, python=3.12, libgcc]\npip: [antithesis]\n";
 
@@ -67,6 +67,11 @@ fn the_catalog_names_what_was_never_reached_and_a_stub_library_hides_nothing() {
     test("").exits(1).says("FAILED  dead");
     test("--template a").exits(0).says("unmet  dead").says("1 true, 0 false");
     folder.run("topo smoke listed.yml").exits(0).says("unmet  dead");
+
+    let _alone = one_cluster_at_a_time();
+    let _down = folder.finally("topo down listed.yml --volumes");
+    folder.write_script("test_composer/a/singleton_driver_a.py", command("always(False, 'reached', {})"));
+    folder.run("topo up listed.yml; topo run a/singleton_driver_a.py").exits(1).says("FAILED  reached");
 }
 
 #[test]
@@ -122,4 +127,7 @@ fn static_programs_that_truncate_are_kept_apart() {
     folder.write_script("tests/parallel_driver_idle", "#!/bin/bash\nfor n in {1..20}; do /b/a & done; wait");
     let properties = folder.json("topo smoke .")["properties"].take();
     assert_eq!(properties[0]["summary"], "20 true, 0 false");
+
+    folder.ok("for n in {1..9}; do cp bin/a tests/parallel_driver_$n; done");
+    assert_eq!(folder.json("topo smoke .")["properties"][0]["summary"], "29 true, 0 false");
 }
