@@ -23,7 +23,7 @@ lines >/var/log/workload/large.log; lines >/proc/1/fd/1
 Case = tuple[str, int, list[str], list[str]]
 
 
-def history(operations: int) -> Iterator[dict[str, object]]:
+def history(operations: int) -> Iterator[object]:
     yield {
         "process": "topo",
         "type": "info",

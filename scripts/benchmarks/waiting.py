@@ -108,7 +108,8 @@ def edit_and_run(now: Side, before: Side, rounds: int) -> Target:
     finally:
         now("down", "sharded_cluster", "--volumes")
     before.edit()
-    result = f"{extra:.2f}; the baseline needs a smoke test, {before('smoke', 'sharded_cluster').seconds:.2f}"
+    smoke = before("smoke", "sharded_cluster").seconds
+    result = f"{extra:.2f}; the baseline needs a smoke test of {smoke:.2f}"
     return Target("edit a command and see it run: under 1 s beyond its own time", result, extra < 1)
 
 

@@ -61,7 +61,7 @@ fn from_an_empty_folder_to_a_failed_cluster_and_back() {
     assert_eq!(folder.json("topo down")["containers_removed"], 8);
     assert_eq!(folder.leftovers("loop"), "");
     assert_eq!(folder.ok("ls runs/loop/latest | grep -c -e report.html -e sandbox"), "1\n");
-    folder.run("topo exec node1 true").exits(2).says("is running");
+    folder.run("topo exec node1 true").exits(2).says("loop is not running");
 }
 
 #[test]
