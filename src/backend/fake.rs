@@ -226,7 +226,7 @@ impl Cluster for FakeCluster<'_> {
         self.visit(None, "/histories/", visit)
     }
 
-    async fn read_output(&self, _: &str, _: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
+    async fn read_output(&self, _: &str, _: Option<usize>, _: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
         Ok(())
     }
 }

@@ -82,8 +82,13 @@ pub trait Cluster {
     /// Visits the files in every node's log folders, each with its node.
     async fn visit_log_files(&self, visit: impl FnMut(&str, Found) -> io::Result<()>) -> Result<()>;
     async fn visit_histories(&self, visit: impl FnMut(Found) -> io::Result<()>) -> Result<()>;
-    /// All that the node has printed. Each line starts with its time and a space.
-    async fn read_output(&self, node: &str, read: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()>;
+    /// All that the node has printed, or this many of its last lines. Each line starts with its time and a space.
+    async fn read_output(
+        &self,
+        node: &str,
+        tail: Option<usize>,
+        read: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -67,6 +67,23 @@ pub fn last_lines_of_files(service: &str, folder: &Path) -> String {
     files_in(folder).iter().map(section).collect()
 }
 
+/// Appends the lines of `tail` that follow the file's last, if that is among them beyond doubt. Each starts with its time.
+pub fn join_tail(path: &Path, tail: &[u8]) -> io::Result<bool> {
+    let (mut file, mut last) = (File::options().read(true).append(true).open(path)?, Vec::new());
+    let start = start_of_tail(&mut file, 1)?;
+    file.seek(SeekFrom::Start(start))?;
+    file.read_to_end(&mut last)?;
+    // An engine may give many lines one time, and the tail may begin among those.
+    let time = last.split_inclusive(|byte| *byte == b' ').next().unwrap_or_default();
+    let mut places = memchr::memmem::find_iter(tail, &last);
+    match (places.next(), places.next()) {
+        (Some(place), None) if last.ends_with(b"\n") && tail[..place].ends_with(b"\n") && !tail.starts_with(time) => {
+            file.write_all(&tail[place + last.len()..]).map(|()| true)
+        }
+        _ => Ok(false),
+    }
+}
+
 /// The lines of each of a service's logs that are nearest to `moment`.
 pub fn around(folder: &Path, moment: SystemTime) -> String {
     let excerpt = |path: &PathBuf| {
@@ -127,9 +144,24 @@ pub fn last_words(stdout: &str, stderr: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
+
+    #[test]
+    fn a_tail_is_joined_only_where_it_surely_overlaps() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (kept, tail, whole) in [
+            ("1 a\n2 b\n", "1 a\n2 b\n3 c", Some("1 a\n2 b\n3 c")),
+            ("1 a\n2 b\n", "3 c\n4 d\n", None),
+            ("1 a\n2 b\n", "1 a\n2 b\n2 b\n", None),
+            ("1 a\n2 b\n", "2 c\n2 b\n", None),
+            ("1 a\n2 b", "1 a\n2 bc\n", None),
+            ("a\nb\n", "1 a\n2 b\n", None),
+        ] {
+            std::fs::write(&file, kept).unwrap();
+            assert_eq!(join_tail(file.path(), tail.as_bytes()).unwrap(), whole.is_some(), "{tail}");
+            assert_eq!(std::fs::read_to_string(&file).unwrap(), whole.unwrap_or(kept));
+        }
+    }
 
     #[test]
     fn finds_the_tail_across_blocks_with_or_without_a_last_newline() {

@@ -47,6 +47,11 @@ impl LogScan {
         })
     }
 
+    pub fn check_lines(&self, service: &str, lines: &[u8], is_output: bool) -> impl Iterator<Item = FatalLine> {
+        let suspects = if self.fatal.is_match(lines) { lines } else { &[] };
+        suspects.split_inclusive(|byte| *byte == b'\n').filter_map(move |line| self.check(service, line, is_output))
+    }
+
     /// The first and the last of those that are tolerated, and of the others. Whatever explains both explains the rest.
     pub fn check_file(&self, service: &str, path: &Path, is_output: bool) -> io::Result<Vec<FatalLine>> {
         let file: Box<dyn Read> = match File::open(path)? {

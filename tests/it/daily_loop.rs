@@ -225,3 +225,15 @@ fn keep_stops_at_the_first_failure_whatever_shows_it() {
     folder.run("topo smoke stays --template e").exits(2).says("no container holds a template `e`");
     assert_eq!(folder.leftovers("stays"), "");
 }
+
+#[test]
+fn a_long_output_is_kept_whole_whether_or_not_topo_kept_up_with_it() {
+    let folder = Folder::with_compose("chatty", "");
+    for pause in [0, 3] {
+        let command = format!("#!/bin/bash\nseq 60000 >/proc/1/fd/1; sleep {pause}; printf 60001 >/proc/1/fd/1");
+        folder.write_script("tests/parallel_driver_idle", command);
+        folder.ok("topo smoke . --keep; diff <(seq 60001) <(cat runs/*/latest/logs/client/output.log; echo) -B");
+        folder.ok("topo test . --faults none --duration 1ms");
+        folder.ok("cut -d' ' -f2 runs/*/latest/logs/client/output.log | sed -n 1,60000p | diff - <(seq 60000)");
+    }
+}

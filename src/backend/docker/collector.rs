@@ -138,7 +138,7 @@ impl Sandbox<'_> {
 
     /// A failure here loses nothing, since the whole output is read again at the end.
     async fn follow(&self, container: &Container, from: i64, observer: &Sender<Observation>) {
-        let mut pieces = std::pin::pin!(self.engine().stamped_output(container, Some(from)));
+        let mut pieces = std::pin::pin!(self.engine().stamped_output(container, None, Some(from)));
         while let Some(Ok(piece)) = pieces.next().await {
             let _ = observer.send(Observation::Output { node: container.service.clone(), piece }).await;
         }

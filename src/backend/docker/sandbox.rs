@@ -242,9 +242,14 @@ impl Cluster for Sandbox<'_> {
         self.engine().visit(&self.collector()?.id, HISTORY_FOLDER, visit).await
     }
 
-    async fn read_output(&self, node: &str, mut read: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
+    async fn read_output(
+        &self,
+        node: &str,
+        tail: Option<usize>,
+        mut read: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> Result<()> {
         let Ok(container) = self.container(node) else { return Ok(()) };
-        let mut pieces = std::pin::pin!(self.engine().stamped_output(container, None));
+        let mut pieces = std::pin::pin!(self.engine().stamped_output(container, tail, None));
         while let Some(piece) = pieces.try_next().await? {
             read(&piece).or_environment(format_args!("cannot keep the output of {node}"))?;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use futures_util::future::{join_all, try_join_all};
@@ -13,11 +13,14 @@ use crate::backend::{Action, Cluster, FileKind, Found};
 use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
 use crate::record::Event;
-use crate::record::logs::{COMMANDS_LOG, OUTPUT_LOG};
+use crate::record::logs::{self, COMMANDS_LOG, OUTPUT_LOG};
 use crate::run::evidence::Logs;
 use crate::run::histories;
 use crate::run::injector::Injection;
 use crate::schedule::FaultKind;
+
+const LONG_OUTPUT_BYTES: u64 = 1 << 20;
+const TAIL_LINES: usize = 10_000;
 
 impl<C: Cluster> Timeline<'_, C> {
     /// An engine keeps back an unfinished line until its container stops. And a log that is copied
@@ -71,13 +74,28 @@ impl<C: Cluster> Timeline<'_, C> {
     async fn copy_output(&self, service: &str) -> Result<()> {
         let folder = self.logs.join(service);
         files::create_folder(&folder)?;
+        if self.complete_output(service, &folder.join(OUTPUT_LOG)).await? {
+            return Ok(());
+        }
         // What was kept as it was printed stays until this is whole.
         let whole =
             tempfile::Builder::new().make_in(&folder, |path| File::create_new(path)).or_environment(shown(&folder))?;
         let mut writer = BufWriter::new(whole.as_file());
-        self.cluster.read_output(service, |piece| writer.write_all(piece)).await?;
+        self.cluster.read_output(service, None, |piece| writer.write_all(piece)).await?;
         writer.into_inner().map_err(io::IntoInnerError::into_error).or_environment(shown(&folder))?;
         whole.persist(folder.join(OUTPUT_LOG)).map(drop).or_environment(shown(&folder))
+    }
+
+    /// Engines are slow to read a long output. What was kept of a node that started just once is all of it up to some
+    /// line, so this adds the rest if that line is among the last. Returns whether it did.
+    async fn complete_output(&self, service: &str, path: &Path) -> Result<bool> {
+        let is_long = path.metadata().is_ok_and(|it| it.len() > LONG_OUTPUT_BYTES);
+        if !is_long || self.heard.borrow().starts.get(service) != Some(&1) {
+            return Ok(false);
+        }
+        let mut tail = Vec::new();
+        self.cluster.read_output(service, Some(TAIL_LINES), |piece| tail.write_all(piece)).await?;
+        logs::join_tail(path, &tail).or_environment(shown(path))
     }
 
     /// Returns each by its name, with its file in the record.

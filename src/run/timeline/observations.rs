@@ -27,6 +27,8 @@ pub struct Heard {
     assertions: u64,
     pub fatal_lines: HashMap<(String, bool), usize>,
     outputs: HashMap<String, File>,
+    /// How often each node has started.
+    pub starts: HashMap<String, usize>,
 }
 
 impl<C: Cluster> Timeline<'_, C> {
@@ -51,13 +53,14 @@ impl<C: Cluster> Timeline<'_, C> {
                 let mut nodes = self.nodes.borrow_mut();
                 nodes.exited.remove(&node);
                 nodes.finished.remove(&node);
+                *self.heard.borrow_mut().starts.entry(node.clone()).or_default() += 1;
                 self.emit(Event::NodeStarted { service: node });
             }
             Observation::Exited { node, code } => self.take_exit(node, code),
             Observation::OutOfMemory { node } => self.emit(Event::OutOfMemory { service: node }),
             Observation::Output { node, piece } => {
                 self.keep_output(&node, &piece)?;
-                self.take_fatal_line(scan.check(&node, &piece, true));
+                scan.check_lines(&node, &piece, true).for_each(|line| self.take_fatal_line(Some(line)));
             }
             Observation::SuspectLine { node, line } => self.take_fatal_line(scan.check(&node, line.as_bytes(), false)),
             Observation::SdkLine { node, line, is_unfinished } => {

@@ -65,7 +65,7 @@ impl<C: Cluster> Timeline<'_, C> {
                         .count();
                     Ok(())
                 };
-                self.cluster.read_output(service, in_output).await?;
+                self.cluster.read_output(service, None, in_output).await?;
             }
             let in_file = |service: &str, file: Found| {
                 if services.iter().any(|wanted| wanted == service) {
