@@ -54,7 +54,7 @@ impl Workspace {
     /// Builds, writes the bundle, and records that this is what to push.
     pub async fn build(&self, source: Source, options: BuildOptions) -> Result<Build> {
         let build = self.make(source, options, false).await?;
-        self.write_bundle(&build)?;
+        self.write_bundle(&build, false)?;
         self.keep(&build.record)?;
         self.run_builds().remove(&build.record.name)?;
         Ok(build)
@@ -115,7 +115,7 @@ impl Workspace {
 
         let is_as_recorded = !has_options && added.is_empty();
         if is_as_recorded || changes.is_in_place {
-            self.write_bundle(&build)?;
+            self.write_bundle(&build, changes.is_in_place)?;
         }
         if let Some(earlier) = earlier.as_ref().filter(|earlier| is_as_recorded && earlier.run_templates.is_empty()) {
             self.announce_changes(earlier, &build.record);
@@ -213,7 +213,7 @@ impl Workspace {
         };
         let build =
             rebuild.await.map_err(|error| error.within(format_args!("the recorded build of {}", recorded.name)))?;
-        self.write_bundle(&build)?;
+        self.write_bundle(&build, false)?;
         self.announce_changes(&recorded, &build.record);
         if build.record.images != recorded.images || build.record.options != recorded.options {
             self.keep(&build.record)?;

@@ -80,6 +80,7 @@ impl Workspace {
                 .await
                 .map_err(|error| error.within(format_args!("cannot build {}", image.name)))?;
             let named = self.named(&image.name, built);
+            self.remember_sources(&named.reference(), image)?;
             self.load_early(named.clone());
             found.add(&image.reference, named);
         }

@@ -10,6 +10,7 @@ mod overridden;
 mod publish;
 mod record;
 pub mod settings;
+pub mod sources;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -128,7 +129,8 @@ impl Workspace {
         Ok(Build { record, plan, bundle, folder, compose_extension, service_images, config_image, renamed })
     }
 
-    fn write_bundle(&self, build: &Build) -> Result<()> {
+    /// `up` says for itself if the data there is stale.
+    fn write_bundle(&self, build: &Build, is_for_up: bool) -> Result<()> {
         let Build { plan, bundle, folder, .. } = build;
         if plan.setup.as_ref().is_some_and(|setup| folder.canonicalize().is_ok_and(|folder| folder == setup.folder)) {
             return Err(
@@ -138,7 +140,7 @@ impl Workspace {
         let tree = bundle.folder_tree(build.compose_extension, &self.catalog.template("Dockerfile.tera")?)?;
         let mut on_disk = BundleFolder::open(folder)?;
         on_disk.write(&tree, bundle, self.catalog.root(), &self.store)?;
-        if on_disk.has_stale_data(bundle) {
+        if !is_for_up && on_disk.has_stale_data(bundle) {
             self.progress.warn(&format!(
                 "{} holds data from before {name} changed; `topo up {name} --fresh` starts without it",
                 shown(folder),

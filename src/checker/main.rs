@@ -41,7 +41,7 @@ fn main() -> ExitCode {
         eprintln!("{USAGE}");
         return ExitCode::from(2);
     }
-    if std::env::var_os(REHEARSAL_VARIABLE).is_some_and(|value| !value.is_empty()) {
+    if std::env::var_os(REHEARSAL_VARIABLE).is_some() {
         return ExitCode::SUCCESS;
     }
     match assert_verdicts(flag.as_deref()) {

@@ -10,6 +10,7 @@ use crate::base::error::Error;
 use crate::base::files::shown;
 use crate::base::shell::quote;
 use crate::base::verdict::Verdict;
+use crate::judge::BuiltIn;
 use crate::record::{Property, Results, Smoke};
 use crate::run::{Keeping, Runner};
 
@@ -54,8 +55,14 @@ pub fn to_replay(record: &Path, can_shrink: bool, terminal: &Terminal) {
 /// Returns whether there is one.
 pub fn on_kept_cluster(properties: &[Property], runner: &Runner<'_, impl Backend>, terminal: &Terminal) -> bool {
     let Some(record) = kept(runner) else { return false };
-    let mut culprits = properties.iter().filter_map(|property| property.counterexample.as_ref());
-    let service = culprits.find_map(|failure| runner.plan.service(&failure.service)).or(runner.plan.services.first());
+    let culprits = |of_exits: bool| {
+        let is_exit =
+            |property: &&Property| [BuiltIn::NoExit, BuiltIn::Starts].iter().any(|it| it.name() == property.name);
+        let failures = properties.iter().filter(move |property| is_exit(property) == of_exits);
+        failures.filter_map(|property| runner.plan.service(&property.counterexample.as_ref()?.service))
+    };
+    let service =
+        culprits(false).chain(&runner.plan.services).find(|it| culprits(true).all(|dead| dead.name != it.name));
     let (record, service) = (quote(&record), service.map_or("SERVICE", |service| &service.name));
     terminal.advise(&[
         (format!("topo ps {record}"), "the failed cluster is still running"),

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -25,30 +26,37 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = super::workspace(terminal)?;
     let engine = Engine::connect().await?;
     let scope = Scope::of_one(args.name.named(), &workspace)?;
-    let (mut removed, mut kept) = (0, Vec::new());
+    let mut kept = BTreeMap::new();
     for cluster in scope.find(&engine, &workspace).await?.into_iter().filter(|cluster| cluster.is_kept) {
         let _step = terminal.begin(&format!("Removing the cluster of {}", cluster.argument()), None);
         cluster.remove(&workspace).await?;
-        removed += cluster.containers.len();
-        kept.push(cluster.argument());
+        kept.insert(cluster.argument(), cluster.containers.len());
     }
-    let mut is_data_left = false;
+    let mut own = 0;
     if let Some(folder) = scope.bundle() {
         let _step = terminal.begin(&format!("Stopping {}", shown(folder)), None);
         let bundle = InPlace::new(engine, folder);
-        let own = bundle.down().await?;
-        (removed, is_data_left) = (removed + own, !args.volumes && (own > 0 || kept.is_empty()));
+        own = bundle.down().await?;
         if args.volumes {
             bundle.delete_data(&workspace).await?;
         }
     }
-    terminal.result(&json!({"containers_removed": removed, "data_deleted": args.volumes, "runs": kept}), || {
-        let data = match (is_data_left, args.volumes) {
-            (true, _) => "and kept any data and logs; --volumes deletes them",
-            (false, true) => "and deleted the data and logs",
-            (false, false) => "and their data; the record stays",
+    let (removed, runs) = (own + kept.values().sum::<usize>(), Vec::from_iter(kept.keys()));
+    terminal.result(&json!({"containers_removed": removed, "data_deleted": args.volumes, "runs": runs}), || {
+        let data = if !args.volumes {
+            "and kept any data and logs; --volumes deletes them"
+        } else {
+            "and deleted the data and logs"
         };
-        format!("Removed {} {data}", plural(removed, "container"))
+        let of_runs: String = kept
+            .iter()
+            .map(|(run, count)| format!("Removed {} of {run}, with the data\n", plural(*count, "container")))
+            .collect();
+        if own == 0 && !kept.is_empty() {
+            of_runs
+        } else {
+            format!("{of_runs}Removed {} {data}", plural(own, "container"))
+        }
     });
     Ok(None)
 }

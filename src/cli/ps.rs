@@ -31,7 +31,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     if let Err(error) = &plan {
         terminal.warn(&format!("the roles are not known: {}", error.message));
     }
-    let nodes = cluster.nodes(plan.as_ref().ok()).await?;
+    let nodes = cluster.nodes(plan.as_ref().ok(), &**terminal).await?;
     let result =
         json!({"name": cluster.name, "cluster": cluster.argument(), "kept": cluster.is_kept, "services": nodes});
     terminal.result(&result, || describe(&nodes));

@@ -75,12 +75,13 @@ pub fn describe_properties(properties: &[Property]) -> String {
     let failures = properties.iter().filter(|property| property.status == Status::Failed);
     for (property, first) in failures.filter_map(|property| Some((property, property.counterexample.as_ref()?))) {
         let detail: String = printable(&first.detail).chars().take(4000).collect();
+        let detail = detail.lines().filter(|line| !["null", "{}"].contains(line));
         text += &format!(
-            "\n{}: first at {:.1} s, in {}\n  {}\n",
+            "\n{}: first at {:.1} s, in {}\n{}",
             printable(&property.name),
             first.seconds,
             first.service,
-            detail.replace('\n', "\n  ")
+            detail.map(|line| format!("  {line}\n")).collect::<String>()
         );
     }
     text

@@ -75,6 +75,9 @@ fn advice(judgement: &CommandJudgement, cluster: &Standing) -> Vec<(String, &'st
         (format!("topo run {}", quote(&judgement.command)), "again, after an edit"),
         (format!("topo exec {}", judgement.service), "look around where it ran"),
     ];
+    if judgement.properties.iter().any(|it| it.status == Status::Failed && it.name.starts_with("the history")) {
+        commands.push((format!("topo up {} --fresh", cluster.name), "start again; what is in a history stays there"));
+    }
     if matches!(judgement.exit_code, Some(126 | 127)) {
         commands.push((format!("topo lint {}", cluster.name), "find a missing run bit or interpreter, or CRLF"));
     }

@@ -49,6 +49,14 @@ impl CommandJudge {
             Event::NodeExited { service, code } => {
                 findings.violated(BuiltIn::NoExit, seconds, &service, format!("{service} exited with code {code}"));
             }
+            Event::NodeStarted { service } => {
+                findings.violated(
+                    BuiltIn::NoExit,
+                    seconds,
+                    &service,
+                    format!("{service} exited, and was started again"),
+                );
+            }
             Event::Abandoned { reason } => findings.doubt(reason),
             _ => {}
         }

@@ -45,7 +45,7 @@ pub fn add(plan: &mut Plan, written: Option<&[String]>, place: &[&str], catalog:
     // A template's commands may be spread over containers.
     let is_closing = |command: &TestCommand| matches!(command.prefix, Prefix::Finally | Prefix::Eventually);
     let closed: BTreeSet<_> = all_tests.iter().flat_map(commands).filter(is_closing).map(|it| it.template).collect();
-    let (program, mut additions) = (program()?, Additions::default());
+    let (program, mut additions) = (checker_program()?, Additions::default());
 
     for (service, (tests, seen)) in all_tests.iter().zip(all_seen).enumerate() {
         let templates: BTreeSet<String> = commands(tests).map(|command| command.template).collect();
@@ -93,7 +93,7 @@ fn commands(tests: &Tree) -> impl Iterator<Item = TestCommand> {
     tests.iter().filter_map(|(path, _)| TestCommand::at(path, ""))
 }
 
-fn program() -> Result<Option<Entry>> {
+pub fn checker_program() -> Result<Option<Entry>> {
     let path = match std::env::var_os("TOPO_CHECKER") {
         None => return Ok((!PROGRAM.is_empty()).then(|| Entry::script(PROGRAM))),
         Some(word) if word == "none" => return Ok(None),

@@ -17,7 +17,7 @@ mod source;
 mod suite;
 mod test_templates;
 
-pub use checks::NO_CHECKER_HELP;
+pub use checks::{NO_CHECKER_HELP, checker_program};
 pub use compose_file::{EXTENSION_KEY, relocated_text};
 pub use name::image_name;
 use source::Opened;

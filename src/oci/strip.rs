@@ -2,6 +2,7 @@
 
 use elf::endian::LittleEndian;
 use elf::file::Class;
+use elf::section::SectionHeader;
 use elf::{ElfBytes, abi};
 
 /// Where a 64-bit file's header has the offset of the section headers, and where those have their own offset and size.
@@ -14,8 +15,11 @@ const ALIGNMENT: usize = 8;
 pub fn without_debug_sections(file: &[u8]) -> Option<Vec<u8>> {
     let parsed = ElfBytes::<LittleEndian>::minimal_parse(file).ok().filter(|it| it.ehdr.class == Class::ELF64)?;
     let (Some(sections), Some(names)) = parsed.section_headers_with_strtab().ok()? else { return None };
-    let is_debug = |name: u32| names.get(name as usize).is_ok_and(|name| name.starts_with(".debug_"));
-    let cut = sections.iter().filter(|section| is_debug(section.sh_name)).map(|section| section.sh_offset).min()?;
+    let is_debug = |section: &SectionHeader| {
+        section.sh_flags & u64::from(abi::SHF_ALLOC) == 0
+            && names.get(section.sh_name as usize).is_ok_and(|name| name.starts_with(".debug_"))
+    };
+    let cut = sections.iter().filter(is_debug).map(|section| section.sh_offset).min()?;
     let is_before_cut = |start: u64, size: u64| start.saturating_add(size) <= cut;
     let program_headers = u64::from(parsed.ehdr.e_phentsize) * u64::from(parsed.ehdr.e_phnum);
     if !is_before_cut(parsed.ehdr.e_phoff, program_headers)
@@ -32,7 +36,7 @@ pub fn without_debug_sections(file: &[u8]) -> Option<Vec<u8>> {
         if section.sh_offset < cut || section.sh_type == abi::SHT_NOBITS {
             continue;
         }
-        let content = if is_debug(section.sh_name) {
+        let content = if is_debug(&section) {
             &[]
         } else {
             file.get(section.sh_offset as usize..)?.get(..section.sh_size as usize)?
@@ -66,7 +70,7 @@ mod tests {
     fn a_program_shrinks_and_keeps_every_symbol() {
         let whole = std::fs::read(std::env::current_exe().unwrap()).unwrap();
         let smaller = without_debug_sections(&whole).unwrap();
-        assert!(smaller.len() < whole.len() / 4 * 3);
+        assert!(smaller.len() < whole.len() - (1 << 20));
         assert!(symbols(&smaller) == symbols(&whole));
         assert!(without_debug_sections(b"#!/bin/sh").is_none());
         assert!(without_debug_sections(&whole[..whole.len() / 2]).is_none());

@@ -23,14 +23,21 @@ impl Plan {
 
     fn mounted_tests(&self, service: &Service) -> Tree {
         let mut tests = Tree::default();
-        for mount in items(&service.definition["volumes"]).iter().map(Mount::parse) {
-            let (Some(source), Some(target)) = (mount.bundle_path(), tree::normalise(&mount.target)) else { continue };
-            if let Some((inside, at)) = tree::overlap(&target, TEST_FOLDER) {
-                let source = tree::join(&source, inside);
-                self.files.get(&source).into_iter().for_each(|entry| tests.insert(at, entry.clone()));
-                tests.graft(at, self.files.below(&source).map(|(path, entry)| (path, entry.clone())).collect());
-            }
+        for (source, at) in service.test_mounts() {
+            self.files.get(&source).into_iter().for_each(|entry| tests.insert(&at, entry.clone()));
+            tests.graft(&at, self.files.below(&source).map(|(path, entry)| (path, entry.clone())).collect());
         }
         tests
+    }
+}
+
+impl Service {
+    /// Each path of the bundle that it has in its templates' folder, and where below that.
+    pub fn test_mounts(&self) -> Vec<(String, String)> {
+        let place = |mount: Mount| {
+            let (source, target) = (mount.bundle_path()?, tree::normalise(&mount.target)?);
+            tree::overlap(&target, TEST_FOLDER).map(|(inside, at)| (tree::join(&source, inside), at.to_owned()))
+        };
+        items(&self.definition["volumes"]).iter().map(Mount::parse).filter_map(place).collect()
     }
 }

@@ -114,7 +114,7 @@ class History:
 
 
 def is_rehearsal() -> bool:
-    return bool(os.environ.get("TOPO_REHEARSAL"))
+    return "TOPO_REHEARSAL" in os.environ
 
 
 def run_checker(*flags: str) -> None:

@@ -5,7 +5,14 @@ use crate::support::{Folder, column, one_cluster_at_a_time, wait_until};
 
 const DRIVER: &str = "test_composer/loop/parallel_driver_read_write.py";
 const BUILD_FILES: &str =
-    "find .topo build base_images -type f | grep -v -e /data/ -e /histories/ -e __pycache__ | sort | xargs cksum";
+    "find .topo build base_images -type f | grep -v -e /data/ -e /histories/ | sort | xargs cksum";
+
+/// A read of what nobody wrote.
+const BAD_HISTORY: &str = r#"{"process":"topo","type":"info","f":"declare","value":{"version":1,"model":"cas-register"}}
+{"process":0,"type":"invoke","f":"write","value":1}
+{"process":0,"type":"ok","f":"write","value":1}
+{"process":0,"type":"invoke","f":"read","value":null}
+{"process":0,"type":"ok","f":"read","value":2}"#;
 
 /// A line of bash that asserts `condition` under `name`, appending to `file`.
 fn asserting(name: &str, condition: bool, file: &str) -> String {
@@ -96,9 +103,12 @@ fn a_mounted_template_runs_as_it_is_now_and_the_bundle_stays_as_it_was() {
         run("topo run t/serial_driver_say").exits(3).says("cannot be read");
         folder.ok("rm tests/helper_say");
         run("topo run t/serial_driver_say").exits(1).says("No such file");
+        folder.ok("mv tests/parallel_driver_idle idle");
+        run("topo run t/parallel_driver_idle").exits(2).says("has no test command");
+        folder.ok("mv idle tests/parallel_driver_idle");
         run("topo run t/serial_driver_sai").exits(2).says("did you mean `t/serial_driver_say`");
         folder.append("bin/client", "# edited");
-        run("topo run t/parallel_driver_idle").exits(0).says("the cluster has an older bin/client");
+        run("topo run t/parallel_driver_idle").exits(0).says("lacks your changes to bin/client");
         assert_eq!(folder.ok(BUILD_FILES), before);
         wait_until("the helper has left nothing", || {
             run("topo exec client -- bash -c 'ls -d /dev/topo-*'").code != Some(0)
@@ -119,7 +129,12 @@ fn a_command_is_killed_when_topo_gives_up_on_it_and_a_crash_beside_it_counts() {
         .write("test_composer/t/helper_gone", "");
     let _down = folder.finally("topo down ended --volumes");
     folder.ok("topo up ended; topo run t/anytime_a; rm test_composer/t/helper_gone");
-    folder.run("topo run t/anytime_a").exits(1).says("/opt/antithesis/test/v1/t/helper_gone: No such file");
+    folder.run("topo run t/anytime_a").exits(1).says("t/helper_gone: No such file");
+    folder.write_script("test_composer/t/anytime_a", "#!/bin/bash\n");
+    folder.append("topologies/ended/scripts/node.sh", "# edited");
+    folder.run("topo run t/anytime_a").exits(0).says("scripts/ended-node1_init.sh");
+    folder.write_script("test_composer/t/anytime_a", "#!/bin/bash\nsleep 9 >/dev/null 2>&1 &");
+    folder.run("topo run t/anytime_a").exits(0).says("left processes running");
 
     folder.write_script(
         "test_composer/new/anytime_b",
@@ -145,8 +160,39 @@ fn a_command_is_killed_when_topo_gives_up_on_it_and_a_crash_beside_it_counts() {
     let crash =
         "docker kill ended-node1; docker wait ended-node1; topo exec workload touch /tmp/go; wait $! || cat out";
     folder.run(&format!("rm out; {in_background}; {crash}")).says("ended-node1 exited with code 137").says("invalid");
+    let restart = crash.replace("kill ended-node1; docker wait ended-node1", "restart -t0 ended-node2");
+    folder.ok("topo exec workload rm /tmp/go");
+    folder.run(&format!("rm out; {in_background}; {restart}")).says("ended-node2 exited, and was started again");
     folder.run("topo ps").exits(0).says("exited (137)");
     folder.run("topo exec ended-node1 true").exits(2).says("is not running");
+}
+
+#[test]
+fn a_dockerfiles_templates_get_just_the_edits_and_a_history_is_checked_though_the_image_has_no_checker() {
+    let folder = Folder::with_small_topology("plainer", 46);
+    let base = crate::support::reference(&folder.json("topo build plainer"), "shell");
+    let tests = "/opt/antithesis/test/v1";
+    folder.write("app/Dockerfile", format!("FROM {base}\nCOPY suite {tests}\nRUN echo MODE=built >>{tests}/t/helper_mode; cp -p {tests}/t/anytime_a {tests}/t/anytime_made"));
+    folder.write("app/compose.yml", "services: {client: {build: ., command: [sleep, infinity], init: true}}");
+    let command = format!("#!/bin/bash\nset -e; cd {tests}/t; . helper_mode; . helper_old; echo mode $MODE\n");
+    folder.write_script("app/suite/t/anytime_a", &command).write("app/suite/t/helper_mode", "MODE=source\n");
+    folder.write("app/suite/t/helper_old", "");
+    let _down = folder.finally("topo down app");
+    folder.run("topo up app; topo run t/anytime_a").exits(0).says("mode built").never_says("warning");
+    folder.run("topo run t/anytime_made").exits(0).says("as its image has it");
+
+    folder.append(
+        "app/suite/t/anytime_a",
+        &format!("mkdir -p /tmp/histories; echo '{BAD_HISTORY}' >/tmp/histories/h.jsonl"),
+    );
+    folder.run("topo run t/anytime_a").exits(1).says("mode built").says("FAILED  the history is valid").says("--fresh");
+    folder.write_script("app/suite/t/anytime_a", &command).append("app/suite/t/helper_mode", "# edited\n");
+    folder.run("topo run t/anytime_a").exits(3).says("the image's build changes t/helper_mode").never_says("history");
+    folder.ok("rm app/suite/t/helper_old; echo ENV A=b | sed 's/^/\\n/' >>app/Dockerfile");
+    folder.run("topo run t/anytime_a").exits(1).says("helper_old: No such file").says("your changes to the image");
+    folder.ok("rm app/suite/t/anytime_a");
+    folder.run("topo run t/anytime_a").exits(2).says("has no test command");
+    folder.run(&format!("topo exec client {tests}/t/anytime_a")).exits(0).says("mode built");
 }
 
 #[test]
@@ -208,13 +254,8 @@ fn keep_stops_at_the_first_failure_whatever_shows_it() {
     folder.run("topo replay runs/stays/latest").exits(1).says("--keep");
     assert_eq!(folder.leftovers("stays"), "");
 
-    let history = r#"{"process":"topo","type":"info","f":"declare","value":{"version":1,"model":"cas-register"}}
-{"process":0,"type":"invoke","f":"write","value":1}
-{"process":0,"type":"ok","f":"write","value":1}
-{"process":0,"type":"invoke","f":"read","value":null}
-{"process":0,"type":"ok","f":"read","value":2}"#;
     for (line, code) in [
-        (format!("echo '{history}' >$TOPO_HISTORIES/h.jsonl"), 1),
+        (format!("echo '{BAD_HISTORY}' >$TOPO_HISTORIES/h.jsonl"), 1),
         ("printf 'panic: no newline' >/var/log/workload/a.log".into(), 1),
         ("echo garbled >>$ANTITHESIS_OUTPUT_DIR/sdk.jsonl".into(), 3),
     ] {

@@ -38,19 +38,22 @@ def lineage(process: int) -> Iterator[int]:
         process = parent(process)
 
 
-def kill_commands(job: Job) -> None:
-    """Kills whatever has one of the markers in its environment, and all that it started."""
+def marked(job: Job) -> list[int]:
+    """Whatever has one of the markers in its environment, and all that it started."""
     markers = {marker.encode() for marker in job["markers"]}
 
     def is_marked(process: int) -> bool:
         return any(markers & set(read(one, "environ").split(b"\0")) for one in lineage(process))
 
+    return list(filter(is_marked, processes()))
+
+
+def kill_commands(job: Job) -> None:
     # A command may start another process while we look.
     for _ in range(50):
-        marked = [process for process in processes() if is_marked(process)]
-        if not marked:
+        if not (found := marked(job)):
             return
-        for process in marked:
+        for process in found:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process, signal.SIGKILL)
 

@@ -1,5 +1,5 @@
-//! Runs one test command in a container that is not part of a run. A helper attends it: it brings the
-//! container's templates up to date, and hears the command as a run's collector would.
+//! Runs one test command in a container that is not part of a run. A helper attends it: it gives the
+//! command the current templates, hears it as a run's collector would, and has its histories checked.
 
 use std::collections::BTreeMap;
 
@@ -9,21 +9,28 @@ use tokio::io::AsyncWriteExt;
 
 use super::engine::{Attached, Container, Defaults, Engine, Exec, Sharing};
 use super::helper;
-use super::reports::{Report, Reports};
+pub use super::reports::Report;
+use super::reports::Reports;
 use super::sandbox::MARK_VARIABLE;
-use crate::backend::Observation;
 use crate::base::error::{Context, Error, Result};
 use crate::base::progress::Silent;
-use crate::base::tree::Tree;
-use crate::check::places::REHEARSAL_VARIABLE;
-use crate::oci::{manifest, write_tar};
+use crate::base::tree::{Entry, Tree};
+use crate::check::places::{HISTORY_FOLDER, HISTORY_VARIABLE, REHEARSAL_VARIABLE};
+use crate::oci::{Digest, manifest, write_tar};
 use crate::plan::{TEST_FOLDER, TestCommand};
 
-/// What a container should have in its templates' folder.
-pub struct Templates<'a> {
-    pub files: &'a Tree,
-    /// Whether its image has no others there, so that any other has been deleted since.
-    pub are_all_known: bool,
+/// What a command needs, beside its container.
+pub struct Needs<'a> {
+    /// What the templates' folder should hold.
+    pub templates: &'a Tree,
+    /// There, what the image got from a source, with that source's digest at the time.
+    pub built: &'a BTreeMap<String, Digest>,
+    /// There, the places where something of the bundle is mounted.
+    pub mounted: &'a [String],
+    /// It checks the histories that the command adds to.
+    pub checker: Option<Entry>,
+    pub is_closing: bool,
+    pub checks_trace: bool,
 }
 
 pub struct Attendant {
@@ -45,8 +52,8 @@ impl Attendant {
         engine: &Engine,
         helper_image: &str,
         container: &Container,
-        templates: Templates<'_>,
-        mut observe: impl FnMut(Observation),
+        needs: Needs<'_>,
+        mut observe: impl FnMut(Report),
     ) -> Result<Self> {
         let (node, defaults) = (container.service.clone(), engine.defaults(container).await?);
         if defaults.shares_processes {
@@ -55,17 +62,24 @@ impl Attendant {
         }
         let folder = format!("/dev/topo-{:08x}", fastrand::u32(..));
         let has_libraries = engine.identity.platform == manifest::PLATFORM;
-        let archive = write_tar(templates.files, Vec::new(), &Silent)?;
+        let mut sent = Tree::from_iter(needs.checker.map(|program| ("checker", program)));
+        // There may be too many for the job, which is on a command line.
+        sent.insert("built", Entry::text(json!(needs.built).to_string()));
+        sent.graft("templates", needs.templates.clone());
+        let archive = write_tar(&sent, Vec::new(), &Silent)?;
         let job = json!({
             "do": "attend",
-            "owners": {&node: 0},
+            "node": node,
             "user": defaults.user,
             "seed": fastrand::u32(..),
             "libraries": has_libraries,
             "markers": [format!("{MARK_VARIABLE}={folder}")],
             "archive_bytes": archive.len(),
             "created": container.created,
-            "knows_all_files": templates.are_all_known,
+            "mounted": needs.mounted,
+            "histories": defaults.variable(HISTORY_VARIABLE).unwrap_or(HISTORY_FOLDER),
+            "is_closing": needs.is_closing,
+            "checks_trace": needs.checks_trace && needs.is_closing,
         });
         let spec = helper::agent(helper_image, job.to_string(), &folder, Sharing::Files(container));
         let mut helper = engine.start_attached_helper(spec).await?;
@@ -81,7 +95,7 @@ impl Attendant {
                     Report::Prepared { templates, replaces_voidstar } => {
                         prepared = Some((templates, replaces_voidstar))
                     }
-                    other => other.observation().into_iter().for_each(&mut observe),
+                    other => observe(other),
                 }
             }
         }
@@ -110,8 +124,7 @@ impl Attendant {
             ("ANTITHESIS_SDK_LOCAL_OUTPUT", format!("{folder}/open/{node}")),
             ("ANTITHESIS_STOP_FAULTS", format!("{folder}/tools/no_faults")),
             (MARK_VARIABLE, folder.clone()),
-            // In a cluster that a run has left, topo no longer checks histories, so the container's checker must.
-            (REHEARSAL_VARIABLE, String::new()),
+            (REHEARSAL_VARIABLE, "1".into()),
         ]);
         Exec {
             words: vec![moved(&command.path())],
@@ -122,16 +135,16 @@ impl Attendant {
     }
 
     /// Ends when the helper has said all, and fails if it ends before that.
-    pub async fn listen(&mut self, mut observe: impl FnMut(Observation)) -> Result<()> {
+    pub async fn listen(&mut self, mut observe: impl FnMut(Report)) -> Result<()> {
         while !self.reports.are_complete {
             let (_, chunk) = self.helper.output.try_next().await?.ok_or_else(|| self.reports.early_end())?;
-            self.reports.read(&chunk).into_iter().filter_map(Report::observation).for_each(&mut observe);
+            self.reports.read(&chunk).into_iter().for_each(&mut observe);
         }
         Ok(())
     }
 
     /// Has the helper read the last messages and leave. It first kills a command that has not ended.
-    pub async fn finish(mut self, has_command_ended: bool, observe: impl FnMut(Observation)) -> Result<()> {
+    pub async fn finish(mut self, has_command_ended: bool, observe: impl FnMut(Report)) -> Result<()> {
         let told = if has_command_ended {
             self.helper.input.write_all(b"\n").await
         } else {

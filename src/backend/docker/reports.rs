@@ -39,6 +39,17 @@ pub enum Report {
         templates: String,
         replaces_voidstar: bool,
     },
+    /// Why a single command cannot be called valid.
+    Doubt {
+        why: String,
+    },
+    Warning {
+        text: String,
+    },
+    /// What the checker printed after a single command.
+    Checked {
+        text: String,
+    },
     /// With the number of reports before it.
     End {
         reports: u64,
@@ -77,6 +88,7 @@ impl Reports {
 }
 
 impl Report {
+    /// If it means something to a run.
     pub fn observation(self) -> Option<Observation> {
         Some(match self {
             Self::Sdk { node, line, is_unfinished } => Observation::SdkLine { node, line, is_unfinished },
@@ -93,7 +105,7 @@ impl Report {
                 let mut words = line.split_whitespace().map(str::to_owned);
                 Observation::Arrival { token: words.next()?, node: words.next()?, point: words.next()? }
             }
-            Self::Prepared { .. } | Self::End { .. } => return None,
+            _ => return None,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod nodes;
+mod sources;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use crate::backend::docker::{RUN_LABEL, leftovers, remove_folders};
 use crate::base::error::{Error, Result};
 use crate::base::files::shown;
 use crate::build::{Wanted, Workspace};
-use crate::record::folder::{self, EVENTS_FILE, KEPT_LINK};
+use crate::record::folder::{self, EVENTS_FILE, KEPT_LINK, RESULTS_FILE};
 
 pub const FOLDER_LABEL: &str = "com.docker.compose.project.working_dir";
 const NUMBER_LABEL: &str = "com.docker.compose.container-number";
@@ -44,22 +45,22 @@ enum Only {
 }
 
 impl Scope {
-    /// `named` may also be a run's folder. Without it, this is the topology that a command gets by default.
+    /// `named` may also be a run's folder. Without it, this is what the command was typed in, or else the latest build.
     pub fn of_one(named: Option<Wanted>, workspace: &Workspace) -> Result<Self> {
-        if let Some(Wanted::Topology(argument)) = named
-            && let Ok(record) = workspace.catalog.named_path(argument).canonicalize()
-            && record.join(EVENTS_FILE).exists()
-        {
+        if let Some(record) = run_meant_by(named, workspace) {
             let name = record.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned();
             return Ok(Self { topologies: vec![(name, record.clone())], only: Some(Only::Run(record)) });
         }
-        let only = named.and_then(|named| workspace.bundle_named(named)).map(|_| Only::InPlace);
-        Ok(Self { topologies: vec![workspace.locate(named.unwrap_or(Wanted::unnamed(&workspace.catalog)))?], only })
+        let wanted = named.unwrap_or(Wanted::unnamed(&workspace.catalog));
+        Ok(Self {
+            topologies: vec![workspace.locate(wanted)?],
+            only: workspace.bundle_named(wanted).map(|_| Only::InPlace),
+        })
     }
 
     /// The same, but where nothing tells which topology is meant, it is all of the working folder's.
     pub fn of_any(named: Option<Wanted>, workspace: &Workspace) -> Result<Self> {
-        if named.is_none() && workspace.catalog.enclosing_setup().is_none() {
+        if named.is_none() && workspace.catalog.enclosing_setup().is_none() && run_meant_by(None, workspace).is_none() {
             return Ok(Self { topologies: workspace.locate_all(), only: None });
         }
         Self::of_one(named, workspace)
@@ -154,6 +155,17 @@ impl Standing {
             leftovers::remove_run(project, &self.engine, &workspace.store).await?;
         }
         remove_folders(&self.engine, std::slice::from_ref(&self.folder), &workspace.assembler()).await
+    }
+}
+
+fn run_meant_by(named: Option<Wanted>, workspace: &Workspace) -> Option<PathBuf> {
+    let is_record = |folder: &&Path| folder.join(EVENTS_FILE).exists() && folder.join(RESULTS_FILE).exists();
+    match named {
+        Some(Wanted::Topology(argument)) => {
+            Some(&*real(&workspace.catalog.named_path(argument))).filter(is_record).map(Path::to_owned)
+        }
+        Some(_) => None,
+        None => real(&workspace.catalog.named_path(".")).ancestors().find(is_record).map(Path::to_owned),
     }
 }
 

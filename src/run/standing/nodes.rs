@@ -14,6 +14,7 @@ use crate::backend::docker::HealthChecks;
 use crate::backend::docker::engine::{Container, Exec};
 use crate::backend::{Health, Status, whole_lines};
 use crate::base::error::Result;
+use crate::base::progress::Progress;
 use crate::plan::Plan;
 
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
@@ -35,12 +36,15 @@ pub struct NodeState {
 
 impl Standing {
     /// In the plan's order. Without a plan there are no roles.
-    pub async fn nodes(&self, plan: Option<&Plan>) -> Result<Vec<NodeState>> {
+    pub async fn nodes(&self, plan: Option<&Plan>, progress: &dyn Progress) -> Result<Vec<NodeState>> {
         let checks = HealthChecks::default();
         let states = try_join_all(self.containers.iter().map(|container| self.state_of(container, &checks)));
         let Some(plan) = plan else { return states.await };
         let (states, mut roles) = tokio::join!(states, self.roles(plan));
         let mut states = states?;
+        if roles.is_empty() && plan.probes.roles.is_some() {
+            progress.warn("the roles probe showed no service's role");
+        }
         let mut planned = plan.clone();
         planned.split_replicas();
         for node in &mut states {

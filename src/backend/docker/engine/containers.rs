@@ -26,6 +26,8 @@ pub struct Container {
     pub labels: HashMap<String, String>,
     /// In seconds since 1970, by the engine's clock.
     pub created: i64,
+    /// The reference that it was made from.
+    pub image: String,
 }
 
 /// What a container's programs start with.
@@ -113,6 +115,7 @@ impl Engine {
                     service,
                     labels,
                     created: container.created.unwrap_or_default(),
+                    image: container.image.unwrap_or_default(),
                 }
             })
             .collect();
@@ -147,6 +150,12 @@ impl Engine {
             Some(Phase::PAUSED) => Status::Paused,
             _ => Status::Stopped,
         })
+    }
+
+    /// When it last started, if it is running. It is text that only serves to be compared.
+    pub async fn running_since(&self, container: &Container) -> Result<Option<String>> {
+        let state = self.find(container).await?.and_then(|found| found.state);
+        Ok(state.filter(|state| state.status == Some(Phase::RUNNING)).and_then(|state| state.started_at))
     }
 
     pub async fn defaults(&self, container: &Container) -> Result<Defaults> {

@@ -1,2 +1,2 @@
 conda: { tools: [bash, coreutils, grep, sed], python: [python=3.12] } # Add a driver under `pip`.
-env: { PYTHONPATH: /scripts, PYTHONUNBUFFERED: "1" }
+env: { PYTHONPATH: /scripts, PYTHONPYCACHEPREFIX: /tmp/bytecode, PYTHONUNBUFFERED: "1" }
