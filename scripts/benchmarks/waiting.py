@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -44,6 +45,9 @@ class Side:
     def mebibytes(self, image: str) -> float:
         rows = self("build", "sharded_cluster", "--no-load").stdout.splitlines()
         return next(float(row.split()[-2]) for row in rows if row.strip().startswith(f"{image}:"))
+
+    def smoke(self, name: str) -> float:
+        return self("smoke", name).seconds
 
     def edit(self) -> None:
         with (self.folder / "test_composer" / COMMAND).open("a") as command:
@@ -118,19 +122,7 @@ def running_targets(rounds: int, baseline: Path) -> Iterator[Target]:
         for side in sides:
             side("build", "sharded_cluster")
             side("smoke", "replica_set")
-        yield compare(
-            "smoke replica_set, s",
-            1 / 2,
-            lambda it: it("smoke", "replica_set").seconds,
-            sides,
-            rounds,
-        )
-        yield compare(
-            "smoke sharded_cluster, s",
-            1 / 2,
-            lambda it: it("smoke", "sharded_cluster").seconds,
-            sides,
-            rounds,
-        )
+        for name in ("replica_set", "sharded_cluster"):
+            yield compare(f"smoke {name}, s", 1 / 2, partial(Side.smoke, name=name), sides, rounds)
         yield compare("starting a later timeline, s", 1 / 3, Side.later_start, sides, 1)
         yield edit_and_run(*sides, rounds)

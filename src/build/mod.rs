@@ -5,6 +5,7 @@ mod folder;
 mod images;
 mod launch_settings;
 mod loading;
+mod lookup;
 mod naming;
 mod overridden;
 mod publish;

@@ -72,6 +72,10 @@ impl WaitArgs {
     pub fn conclude(&self, all: &[Findings], terminal: &Terminal) -> Outcome {
         let unwritten =
             self.write_junit(all).inspect_err(|error| terminal.error(error)).err().map(|_| Verdict::Unknown);
+        if let Some(failed) = all.iter().find(|findings| findings.verdict != Verdict::Valid) {
+            let run = crate::base::shell::quote(&failed.run.run_id);
+            terminal.advise(&[(format!("topo runs show {run}"), "see its parameters and properties again")]);
+        }
         all.iter().map(|findings| findings.verdict).chain(unwritten).max().and_then(outcome_of)
     }
 

@@ -107,15 +107,13 @@ impl<B: Backend> Runner<'_, B> {
     /// Returns whether the run can go on.
     async fn run_timeline(&self, course: &Course<'_>, index: usize) -> Result<bool> {
         let Course { run, turns, .. } = course;
-        let (seed, cluster_folder) =
-            (run.script.seed().wrapping_add(index as u64), folder::of_cluster(run.folder, index));
-        let is_early = !turns.is_turn_of(index);
+        let seed = run.script.seed().wrapping_add(index as u64);
         let cluster = self.backend.cluster(&ClusterOptions {
-            folder: &cluster_folder,
+            folder: &folder::of_cluster(run.folder, index),
             seed,
             moves_clocks: run.script.kinds().contains(&FaultKind::Clock),
             holds_points: course.schedule.get().is_some_and(Schedule::uses_points),
-            is_early,
+            is_early: !turns.is_turn_of(index),
         });
         let cluster = match cluster {
             Ok(cluster) => cluster,
@@ -144,14 +142,25 @@ impl<B: Backend> Runner<'_, B> {
             }
             performed = work => performed,
         };
-        let outcome = match performed {
-            Ok(outcome) => outcome,
+        match performed {
+            Ok(outcome) => self.conclude(course, &timeline, &cluster, index, outcome).await,
             Err(not_created) => {
                 let _ = cluster.remove().await;
-                return Err(not_created);
+                Err(not_created)
             }
-        };
+        }
+    }
 
+    /// Checks what the timeline left, and removes or keeps its cluster. Returns whether the run can go on.
+    async fn conclude<C: Cluster>(
+        &self,
+        course: &Course<'_>,
+        timeline: &Timeline<'_, C>,
+        cluster: &C,
+        index: usize,
+        outcome: Result<bool>,
+    ) -> Result<bool> {
+        let run = course.run;
         let mut histories = timeline.copy_histories().await;
         if self.may_keep(&outcome)
             && let Ok(histories) = &mut histories
@@ -159,11 +168,11 @@ impl<B: Backend> Runner<'_, B> {
             let is_end = course.is_last(index) || !matches!(outcome, Ok(true));
             let is_kept = async {
                 evidence::check_histories(std::mem::take(histories), index, run).await?;
-                has_failed_while_running(&timeline, run, is_end, outcome.is_ok()).await
+                has_failed_while_running(timeline, run, is_end, outcome.is_ok()).await
             };
             // If anything went wrong with that, it will again below.
             if is_kept.await.unwrap_or(false) {
-                self.keep(run, &cluster_folder, index, is_end)?;
+                self.keep(run, index, is_end)?;
                 return outcome.map(|_| false);
             }
         }
@@ -188,13 +197,13 @@ impl<B: Backend> Runner<'_, B> {
         *self.keeping.borrow() == Keeping::Wanted && is_about_the_system && !self.interruption.has_come()
     }
 
-    fn keep(&self, run: &Run, cluster_folder: &Path, index: usize, is_end: bool) -> Result<()> {
+    fn keep(&self, run: &Run, index: usize, is_end: bool) -> Result<()> {
         if !is_end {
             run.recorder.emit(Event::Abandoned { reason: "--keep ended the run at its first failure".into() });
         }
         self.keeping.replace(Keeping::Done(run.folder.to_owned()));
         let logs = folder::of_logs(Path::new(".."), index);
-        Entry::Link(logs.to_string_lossy().into()).write(&cluster_folder.join(folder::KEPT_LINK))
+        Entry::Link(logs.to_string_lossy().into()).write(&folder::of_cluster(run.folder, index).join(folder::KEPT_LINK))
     }
 }
 

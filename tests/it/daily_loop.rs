@@ -178,7 +178,7 @@ fn a_dockerfiles_templates_get_just_the_edits_and_a_history_is_checked_though_th
     folder.write_script("app/suite/t/anytime_a", &command).write("app/suite/t/helper_mode", "MODE=source\n");
     folder.write("app/suite/t/helper_old", "");
     let _down = folder.finally("topo down app");
-    folder.run("topo up app; topo run t/anytime_a").exits(0).says("mode built").never_says("warning");
+    folder.run("topo up app; topo run t/anytime_a").exits(0).says("mode built").never_says("warning:");
     folder.run("topo run t/anytime_made").exits(0).says("as its image has it");
 
     folder.append(

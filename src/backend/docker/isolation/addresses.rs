@@ -9,7 +9,8 @@ use super::Isolated;
 use crate::base::json::{entries, entries_mut};
 use crate::base::tree::{Entry, Tree};
 use crate::oci::Digest;
-use crate::plan::{NETWORK, Plan};
+use crate::oci::recipe::ImagePlan;
+use crate::plan::{NETWORK, Plan, TEST_FOLDER};
 
 /// Moves every address that Compose assigns from one subnet to the same place in another.
 pub fn move_subnet(compose: &mut Value, from: Ipv4Net, to: Ipv4Net) {
@@ -54,7 +55,10 @@ pub fn depends_on_subnet(isolated: &Isolated, plan: &Plan, subnet: Ipv4Net) -> b
     };
     let mut moved = isolated.compose.clone();
     move_subnet(&mut moved, subnet, Ipv4Net::new_assert(Ipv4Addr::new(240, 0, 0, 0), subnet.prefix_len()));
-    let in_images: Vec<Tree> = plan.images.iter().filter_map(|image| image.files_below("").ok()).collect();
+    // A Dockerfile often copies its whole folder, and the compose file with it.
+    let searched =
+        |image: &ImagePlan| image.files_below(if image.docker_build.is_some() { TEST_FOLDER } else { "" }).ok();
+    let in_images: Vec<Tree> = plan.images.iter().filter_map(searched).collect();
     let is_small = |(_, entry): &(&str, &Entry)| entry.size() <= crate::base::files::MAX_TEXT_BYTES;
     let variables = plan.images.iter().flat_map(|image| image.recipe.env.values());
     mentions(&moved.to_string())
