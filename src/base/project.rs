@@ -12,6 +12,8 @@ const MARKS: [&str; 3] = [".topo", "topo.yml", "topologies"];
 const DATA_FOLDERS: [&str; 2] = ["base_images", "test_composer"];
 const SETUP_FILES: [&str; 6] =
     ["topology.yml", "topology.yaml", "compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
+/// The top of a repository, or of a build tool's output, such as cargo's `target/`.
+const BOUNDARIES: [&str; 2] = [".git", "CACHEDIR.TAG"];
 const WRITABLE_BY_ALL: u32 = 0o002;
 
 /// The nearest working folder at or above `here`, or else `here` itself.
@@ -33,7 +35,7 @@ pub fn working_folder(here: &Path) -> PathBuf {
                 return folder.to_owned();
             }
         }
-        if holds(folder, &[".git"]) {
+        if holds(folder, &BOUNDARIES) {
             break;
         }
     }
@@ -75,6 +77,8 @@ mod tests {
             "p/own/base_images/x",
             "p/clone/.git",
             "p/clone/src",
+            "p/target/CACHEDIR.TAG",
+            "p/target/tmp",
             "shared/topo.yml",
             "shared/mine",
         ] {
@@ -86,6 +90,7 @@ mod tests {
             ("p/topologies/a/test_composer/t", "p"),
             ("p/own/base_images/x", "p/own"),
             ("p/clone/src", "p/clone/src"),
+            ("p/target/tmp", "p/target/tmp"),
             ("shared/mine", "shared/mine"),
             ("shared", "shared"),
         ] {
