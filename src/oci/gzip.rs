@@ -1,5 +1,5 @@
 //! Gzip on every core. Each block of a fixed size is a gzip member of its own, so the bytes do not depend on how
-//! many cores there are. Nor do libdeflate's depend on the processor, as ISA-L's do.
+//! many cores there are. Nor do libdeflate's depend on the processor.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
