@@ -188,6 +188,12 @@ fn a_dockerfiles_templates_get_just_the_edits_and_a_history_is_checked_though_th
     folder.run("topo run t/anytime_a").exits(1).says("mode built").says("FAILED  the history is valid").says("--fresh");
     folder.write_script("app/suite/t/anytime_a", &command).append("app/suite/t/helper_mode", "# edited\n");
     folder.run("topo run t/anytime_a").exits(3).says("the image's build changes t/helper_mode").never_says("history");
+    let no_read = BAD_HISTORY.lines().take(3).collect::<Vec<_>>().join("\n");
+    folder.write("app/suite/t/helper_mode", "MODE=source\n");
+    folder.write_script("app/suite/t/anytime_write", format!("#!/bin/bash\necho '{no_read}' >/tmp/histories/w.jsonl"));
+    folder.run("topo run t/anytime_write").exits(3).says("could not decide");
+    folder.write_script("app/suite/t/eventually_read", "#!/bin/bash\n");
+    folder.run("topo run t/anytime_write").exits(0).says("unmet");
     folder.ok("rm app/suite/t/helper_old; echo ENV A=b | sed 's/^/\\n/' >>app/Dockerfile");
     folder.run("topo run t/anytime_a").exits(1).says("helper_old: No such file").says("your changes to the image");
     folder.ok("rm app/suite/t/anytime_a");

@@ -11,7 +11,7 @@ use crate::base::tree::{Content, Entry, Tree};
 use crate::build::Workspace;
 use crate::build::sources::instructions_of;
 use crate::bundle::{Bundle, LABEL};
-use crate::plan::{Plan, Service, TestCommand};
+use crate::plan::{ADDED_FOLDER, Plan, Service, TestCommand};
 
 /// A running container, with its service and its templates as they are now.
 pub struct Holder<'a> {
@@ -91,7 +91,7 @@ impl Standing {
         for (path, entry) in if self.is_kept { &plan.files } else { &bundle.files }.iter() {
             let Entry::File { content, .. } = entry else { continue };
             let is_compared = content.size() <= MAX_TEXT_BYTES
-                && !["debug"]
+                && !["debug", ADDED_FOLDER]
                     .into_iter()
                     .chain(of_templates.iter().map(String::as_str))
                     .any(|it| Path::new(path).starts_with(it));
