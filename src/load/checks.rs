@@ -15,7 +15,7 @@ use crate::check::places::{CHECKER, HISTORY_FOLDER, HISTORY_VARIABLE, LOG_FOLDER
 use crate::mongodb::tracing;
 use crate::oci::elf::Elf;
 use crate::plan::compose::{Mount, text};
-use crate::plan::{ADDED_FOLDER, CHECK_COMMAND, Plan, Prefix, Service, TEST_FOLDER, TestCommand};
+use crate::plan::{ADDED_FOLDER, CHECK_COMMAND, Plan, Service, TEST_FOLDER, TestCommand};
 
 pub const RECORDER: [&str; 2] = ["assertions.py", "history.py"];
 pub const NO_CHECKER_HELP: &str = "run `rustup target add x86_64-unknown-linux-musl` and install topo again, or set \
@@ -43,12 +43,12 @@ pub fn add(plan: &mut Plan, written: Option<&[String]>, place: &[&str], catalog:
     }
     let all_seen = recording_templates(&plan.files, &all_tests)?;
     // A template's commands may be spread over containers.
-    let is_closing = |command: &TestCommand| matches!(command.prefix, Prefix::Finally | Prefix::Eventually);
-    let closed: BTreeSet<_> = all_tests.iter().flat_map(commands).filter(is_closing).map(|it| it.template).collect();
+    let closing = all_tests.iter().flat_map(TestCommand::all_in).filter(|command| command.prefix.is_closing());
+    let closed: BTreeSet<_> = closing.map(|command| command.template).collect();
     let (program, mut additions) = (checker_program()?, Additions::default());
 
     for (service, (tests, seen)) in all_tests.iter().zip(all_seen).enumerate() {
-        let templates: BTreeSet<String> = commands(tests).map(|command| command.template).collect();
+        let templates: BTreeSet<String> = TestCommand::all_in(tests).map(|command| command.template).collect();
         let is_named = written.into_iter().flatten().any(|name| is_called(&plan.services[service], name));
         let recording = match written {
             Some(_) if !is_named => BTreeSet::new(),
@@ -87,10 +87,6 @@ pub fn add(plan: &mut Plan, written: Option<&[String]>, place: &[&str], catalog:
     }
     additions.add_layers(plan);
     Ok(())
-}
-
-fn commands(tests: &Tree) -> impl Iterator<Item = TestCommand> {
-    tests.iter().filter_map(|(path, _)| TestCommand::at(path, ""))
 }
 
 pub fn checker_program() -> Result<Option<Entry>> {

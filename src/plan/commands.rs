@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::TEST_FOLDER;
+use crate::base::tree::Tree;
 
 /// Ends the name of a command that topo adds to run its checker on Antithesis. A rehearsal has no use for it.
 pub const CHECK_COMMAND: &str = "_topo_check";
@@ -35,6 +36,10 @@ impl Prefix {
         !matches!(self, Self::First | Self::Finally | Self::Eventually)
     }
 
+    pub fn is_closing(self) -> bool {
+        matches!(self, Self::Finally | Self::Eventually)
+    }
+
     pub fn of(file_name: &str) -> Option<Self> {
         Self::ALL.into_iter().find_map(|(prefix, text)| file_name.starts_with(text).then_some(prefix))
     }
@@ -55,6 +60,11 @@ impl TestCommand {
         let (template, name) = path.split_once('/').filter(|_| !path.ends_with(CHECK_COMMAND))?;
         let prefix = Prefix::of(name).filter(|_| !name.contains('/') && !template.starts_with("helper_"))?;
         Some(Self { template: template.into(), prefix, name: name.into(), service: service.into() })
+    }
+
+    /// Those in a templates' folder, with no service.
+    pub fn all_in(templates: &Tree) -> impl Iterator<Item = Self> {
+        templates.iter().filter_map(|(path, _)| Self::at(path, ""))
     }
 
     pub fn path(&self) -> String {

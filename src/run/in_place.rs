@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::standing::{FOLDER_LABEL, prepare_for_commands};
+use super::standing::{FOLDER_LABEL, prepare_for_commands, real};
 use crate::backend::NotReady;
 use crate::backend::docker::engine::{Compose, Container, Engine, Labels, PROJECT_LABEL};
 use crate::backend::docker::{Project, remove_folders};
@@ -41,7 +41,7 @@ pub struct InPlace {
 
 impl InPlace {
     pub fn new(engine: Engine, folder: &Path) -> Self {
-        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let folder = real(folder);
         // Compose's own default, so that its commands in the folder see what topo started.
         let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).collect();
@@ -186,8 +186,9 @@ impl InPlace {
 
     fn owns(&self, container: &Container) -> bool {
         let folder = container.labels.get(FOLDER_LABEL).map(Path::new);
-        folder
-            .is_some_and(|folder| folder == self.folder || folder.canonicalize().is_ok_and(|real| real == self.folder))
+        folder.is_some_and(|folder| {
+            folder == self.folder || folder.canonicalize().is_ok_and(|found| found == self.folder)
+        })
     }
 }
 

@@ -164,17 +164,16 @@ impl Standing {
                 .warn("the cache has forgotten this image, so a file that you have deleted is still there");
         }
         // Where nothing else will end the history, waiting for more would call a command valid that showed nothing.
-        let is_closing = |command: &TestCommand| matches!(command.prefix, Prefix::Finally | Prefix::Eventually);
         let all_tests = plan.test_files()?;
-        let mut others = all_tests.iter().flat_map(Tree::iter).filter_map(|(path, _)| TestCommand::at(path, ""));
+        let mut others = all_tests.iter().flat_map(TestCommand::all_in);
         let is_more_to_come = command.prefix == Prefix::First
-            || others.any(|other| other.template == command.template && is_closing(&other));
+            || others.any(|other| other.template == command.template && other.prefix.is_closing());
         let needs = Needs {
             templates,
             built: &built.unwrap_or_default(),
             mounted: &Vec::from_iter(service.test_mounts().into_iter().map(|(_, at)| at)),
             checker: checker_program()?,
-            is_closing: is_closing(command) || !is_more_to_come,
+            is_closing: command.prefix.is_closing() || !is_more_to_come,
             checks_trace: plan.checks_trace,
         };
         let helper_image = Helper::provide_image(&self.engine, &workspace.assembler()).await?;

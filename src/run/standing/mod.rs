@@ -139,8 +139,7 @@ impl Standing {
     /// By its service or its own name. Of a service with replicas, it is the one with this number.
     pub fn container(&self, name: &str, replica: usize) -> Result<&Container> {
         let numbered = format!("{name}-{replica}");
-        let is_meant =
-            |it: &&Container| it.service == numbered || (replica == 1 && (it.service == name || it.name == name));
+        let is_meant = |it: &&Container| it.service == numbered || (replica == 1 && it.name == name);
         let exact = self.containers.iter().find(|it| it.service == name && replica == 1);
         exact.or_else(|| self.containers.iter().find(is_meant)).ok_or_else(|| {
             let which = if replica == 1 { name } else { &numbered };
@@ -169,7 +168,7 @@ fn run_meant_by(named: Option<Wanted>, workspace: &Workspace) -> Option<PathBuf>
     }
 }
 
-fn real(path: &Path) -> PathBuf {
+pub(super) fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 

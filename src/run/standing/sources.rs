@@ -77,8 +77,8 @@ impl Standing {
                 return Ok((command, up.swap_remove(position)));
             }
         }
-        let paths = up.iter().flat_map(|holder| holder.templates.iter()).map(|(path, _)| path);
-        let known: BTreeSet<&str> = paths.filter(|path| TestCommand::at(path, "").is_some()).collect();
+        let commands = up.iter().flat_map(|holder| TestCommand::all_in(&holder.templates));
+        let known: BTreeSet<String> = commands.map(|command| command.to_string()).collect();
         let owner = options.service.unwrap_or(&self.name);
         Err(Error::input(format!("{owner} has no test command `{}`", options.command)).suggest(options.command, known))
     }
