@@ -1,4 +1,4 @@
 # What `topo test` injects faults with. On a host without apt, the Dockerfile builds the same.
-debian: [iptables, nftables, python3, tcc]
+debian: [e2fsprogs, iptables, nftables, python3, tcc]
 files:
   /agent: agent

@@ -196,7 +196,8 @@ impl Cluster for FakeCluster<'_> {
             Action::Kill => self.exit(node, KILLED),
             Action::Pause => self.change(node, |state| FakeNode { status: Status::Paused, ..state }),
             Action::Resume => self.change(node, |state| FakeNode { status: Status::Running, ..state }),
-            Action::LimitCpu(_) | Action::MoveClock { .. } => {}
+            Action::CutPower if self.status(node).await? != Status::Stopped => self.exit(node, KILLED),
+            Action::CutPower | Action::StallDisk(_) | Action::LimitCpu(_) | Action::MoveClock { .. } => {}
         }
         Ok(())
     }
@@ -207,6 +208,18 @@ impl Cluster for FakeCluster<'_> {
 
     async fn set_links(&self, wanted: &[LinkFault]) -> Result<BTreeSet<usize>> {
         Ok(wanted.iter().map(|link| link.fault).filter(|_| !self.fake.ignores_faults).collect())
+    }
+
+    async fn prepare_links(&self, _: &[String]) -> Result<()> {
+        Ok(())
+    }
+
+    async fn sync_disks(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn uses_disk(&self, _: &str) -> Result<bool> {
+        Ok(!self.fake.ignores_faults)
     }
 
     async fn damage(&self, _: &str, _: &DiskFault) -> Result<Option<String>> {

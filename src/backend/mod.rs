@@ -14,7 +14,7 @@ pub use output::{Output, Stream, whole_lines};
 use tokio::sync::mpsc::Sender;
 
 use crate::base::error::Result;
-use crate::schedule::{DiskFault, FaultKind, NetworkFault};
+use crate::schedule::{Cue, DiskFault, FaultKind, NetworkFault};
 
 /// Somewhere to run one build.
 #[expect(async_fn_in_trait, reason = "a run stays on one task")]
@@ -38,6 +38,10 @@ pub struct ClusterOptions<'a> {
     /// A clock can be moved, or a point held, only in a program that was started with that in mind.
     pub moves_clocks: bool,
     pub holds_points: bool,
+    /// Whether each node's data needs a disk of its own, which can be stalled and lose power.
+    pub has_disks: bool,
+    /// Those of the schedule's triggers, which must be heard without delay.
+    pub cues: &'a [Cue],
     /// Whether it starts while the cluster before it is still running.
     pub is_early: bool,
 }
@@ -74,6 +78,12 @@ pub trait Cluster {
     async fn check_clock(&self, node: &str) -> Result<()>;
     /// Puts these in place, and lifts all others. Returns the faults that the kernel now shows.
     async fn set_links(&self, wanted: &[LinkFault]) -> Result<BTreeSet<usize>>;
+    /// Does now whatever would make the next [`Cluster::set_links`] on these nodes slow.
+    async fn prepare_links(&self, nodes: &[String]) -> Result<()>;
+    /// Makes all that has been written so far survive a power loss.
+    async fn sync_disks(&self) -> Result<()>;
+    /// Whether the node has a disk of its own, and has kept a file there.
+    async fn uses_disk(&self, node: &str) -> Result<bool>;
     /// Returns what it changed, in words, or `None` if there was nothing there to change.
     async fn damage(&self, node: &str, fault: &DiskFault) -> Result<Option<String>>;
 
@@ -169,6 +179,10 @@ pub enum Action {
     Kill,
     Pause,
     Resume,
+    /// Kills it if it is running, drops what it has not synced, and ends any stall.
+    CutPower,
+    /// Blocks its writes, or lets them go on. While they are blocked it can be neither paused nor stopped.
+    StallDisk(bool),
     /// To this percentage of one core, or back to the node's own limit.
     LimitCpu(Option<u32>),
     MoveClock {
@@ -203,6 +217,11 @@ pub enum Observation {
     },
     /// A line of a log file that holds one of the plan's fatal texts.
     SuspectLine {
+        node: String,
+        line: String,
+    },
+    /// A line of a log file that holds the text of a cue.
+    AwaitedLine {
         node: String,
         line: String,
     },

@@ -11,7 +11,7 @@ use crate::base::verdict::Verdict;
 use crate::run::{Runner, Script};
 use crate::schedule::{FaultKind, GeneratorOptions};
 
-pub const FAMILIES: [&str; 4] = ["network", "node", "clock", "disk"];
+const FAMILIES: [&str; 4] = ["network", "node", "clock", "disk"];
 
 #[derive(Serialize)]
 pub struct Matrix {
@@ -35,10 +35,12 @@ pub struct Cell {
 pub async fn matrix(runner: &Runner<'_, impl Backend>, test: &Test) -> Result<Matrix> {
     let chosen = &test.options.templates;
     let templates = if chosen.is_empty() { runner.templates().await? } else { chosen.clone() };
+    let options = test.paced(0, runner.plan, runner.catalog.root(), runner.progress)?;
+    let custom = (!runner.plan.faults.custom.is_empty()).then_some("custom");
     let mut runs = Vec::new();
     for template in &templates {
-        for family in FAMILIES {
-            runs.push(run_cell(runner, test, template, family).await?);
+        for family in FAMILIES.into_iter().chain(custom) {
+            runs.push(run_cell(runner, test, &options, template, family).await?);
         }
     }
     let verdict = runs.iter().filter_map(|cell| cell.verdict).max().unwrap_or(Verdict::Unknown);
@@ -48,11 +50,12 @@ pub async fn matrix(runner: &Runner<'_, impl Backend>, test: &Test) -> Result<Ma
 async fn run_cell(
     runner: &Runner<'_, impl Backend>,
     test: &Test,
+    options: &GeneratorOptions,
     template: &String,
     family: &'static str,
 ) -> Result<Cell> {
     let cell = |verdict, reason, record| Cell { template: template.clone(), family, verdict, reason, record };
-    let mut kinds = FaultKind::parse_list(&[family.into()])?;
+    let mut kinds = FaultKind::parse_list(&[family.into()], &runner.plan.faults)?;
     kinds.retain(|kind| !test.avoided.contains(kind));
     if runner.interruption.has_come() {
         return Ok(cell(Some(Verdict::Unknown), Some("interrupted".into()), None));
@@ -62,7 +65,7 @@ async fn run_cell(
     }
     runner.progress.note(&format!("{template} under {family} faults"));
     let script = Script::Random {
-        options: &GeneratorOptions { kinds, ..test.options.generator.clone() },
+        options: &GeneratorOptions { kinds, ..options.clone() },
         templates: std::slice::from_ref(template),
         are_kinds_chosen: true,
         allows_unreached: test.options.allows_unreached,

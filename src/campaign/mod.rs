@@ -1,11 +1,12 @@
 //! Many runs of one build: a test, the matrix, repeats, shrinking, and a model's traces.
 
 mod matrix;
+mod recovery_time;
 mod replay;
 mod test;
 mod traces;
 
-pub use matrix::{Cell, FAMILIES, Matrix, matrix};
+pub use matrix::{Cell, Matrix, matrix};
 pub use replay::{ReplayOptions, Replays, Shrunk, replay};
 pub use test::{Test, TestOptions};
 pub use traces::{Conformance, ReplayedTrace, replay_traces};

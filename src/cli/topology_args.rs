@@ -6,7 +6,7 @@ use crate::base::catalog::Catalog;
 use crate::base::error::{Error, Result};
 use crate::build::{Build, BuildOptions, Record, RunChanges, Wanted, Workspace};
 use crate::load::Source;
-use crate::plan::PlanOptions;
+use crate::plan::{Plan, PlanOptions};
 use crate::run::Keeping;
 
 /// Which topology.
@@ -57,6 +57,17 @@ impl SourceArgs {
         }
         let unnamed = || Error::input("name a topology, or give --suite").help("`topo list` shows the topologies");
         Ok((wanted.source(catalog)?.ok_or_else(unnamed)?, BuildOptions { plan, ..BuildOptions::default() }))
+    }
+
+    /// Without its options, and only if it is named and can be planned.
+    pub fn plain_plan(&self, Workspace { catalog, settings, .. }: &Workspace) -> Option<Plan> {
+        crate::build::plan(
+            &self.name.wanted(catalog).source(catalog).ok()??,
+            &PlanOptions::default(),
+            catalog,
+            settings,
+        )
+        .ok()
     }
 
     /// For a run in a sandbox, which may add `templates` to the build.

@@ -54,6 +54,7 @@ pub struct Findings {
     pub conformed: usize,
     pub divergence: Option<Divergence>,
     pub faults_in_effect: usize,
+    pub fault_tallies: BTreeMap<crate::schedule::FaultKind, super::faults::Tally>,
     pub commands_found: usize,
 }
 

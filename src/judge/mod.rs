@@ -121,7 +121,7 @@ impl Judge {
 
         let allows_unreached = header.allows_unreached || !is_whole || has_stopped_early;
         let Self { timelines, mut findings, assertions, commands, setup_seconds, .. } = self;
-        let Header { mode, topology, seed, images, started_at, services, role_names, .. } = header;
+        let Header { mode, topology, seed, pace, images, started_at, services, role_names, .. } = header;
         let mut properties = assertions.judge(allows_unreached);
         properties.extend(findings.built_in_properties());
         let Findings { doubts, warnings, notes, histories, traces, conformed, divergence, violations, .. } = findings;
@@ -132,6 +132,7 @@ impl Judge {
             notes: notes.into_iter().collect(),
             topology,
             seed,
+            pace,
             images,
             started_at,
             services,
@@ -165,6 +166,7 @@ impl Judge {
         if header.wants_faults && findings.faults_in_effect == 0 {
             findings.doubt("faults were requested, and none took effect");
         }
+        faults::require_each_kind(findings);
         if findings.conformed == 0 && self.timelines.iter().all(|timeline| timeline.commands.is_empty()) {
             findings.doubt(match findings.commands_found {
                 0 => "no container holds a test command, so nothing exercised the system",

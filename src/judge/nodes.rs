@@ -50,6 +50,7 @@ impl Nodes {
                 self.being_stopped.insert(service.clone());
                 self.stopped.insert(service.clone());
             }
+            Event::NodeSpared { service } => _ = self.being_stopped.remove(service),
             Event::NodeDamaged { service } => _ = self.damaged.entry(service.clone()).or_insert(seconds),
             Event::NodeStarted { service } => {
                 if let Some(exit) = self.early_exits.get_mut(service) {

@@ -74,6 +74,7 @@ impl TimelineJudge {
                 findings.divergence = Some(divergence);
                 findings.violated(BuiltIn::Conforms, seconds, &service, detail);
             }
+            Event::Recovered { after_seconds } => self.timeline.recovery_seconds = Some(after_seconds),
             Event::RecoveryChecked { trouble } => {
                 self.has_checked_recovery = true;
                 match trouble {

@@ -17,7 +17,20 @@ use crate::oci::elf::Elf;
 use crate::plan::compose::{Mount, text};
 use crate::plan::{ADDED_FOLDER, CHECK_COMMAND, Plan, Service, TEST_FOLDER, TestCommand};
 
-pub const RECORDER: [&str; 2] = ["assertions.py", "history.py"];
+/// What a workload has in `/scripts` to record a history with.
+pub const RECORDER: [&str; 11] = [
+    "assertions.py",
+    "history.py",
+    "topo_workload/__init__.py",
+    "topo_workload/client.py",
+    "topo_workload/collections.py",
+    "topo_workload/connection.py",
+    "topo_workload/phases.py",
+    "topo_workload/process.py",
+    "topo_workload/registers.py",
+    "topo_workload/streams.py",
+    "topo_workload/transactions.py",
+];
 pub const NO_CHECKER_HELP: &str = "run `rustup target add x86_64-unknown-linux-musl` and install topo again, or set \
                                    TOPO_CHECKER; to launch unchecked, set `histories: []`";
 /// Empty if this host could not build it.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::addresses::{self, DEFAULT_SUBNET};
 use super::compose_images::plan_images;
 use super::services::check_name;
-use super::{checks, shipping, test_templates};
+use super::{checks, fault_profile, shipping, test_templates};
 use crate::base::catalog::Catalog;
 use crate::base::error::{Error, Result};
 use crate::base::json::{as_mapping, entries};
@@ -31,6 +31,7 @@ const EXCLUSION_LABEL: &str = "com.antithesis.exclude_from_faults";
 #[serde(default, deny_unknown_fields)]
 struct Extension {
     fault_free_from: Option<Ipv4Addr>,
+    faults: Option<crate::plan::faults::FaultProfile>,
     histories: Option<Vec<String>>,
     probes: Option<crate::plan::Probes>,
     #[serde(deserialize_with = "or_default")]
@@ -57,8 +58,10 @@ pub fn plan_compose(name: String, project: Project, options: &PlanOptions, catal
         compose: resolved,
         setup: Some(setup),
         probes: extension.probes.unwrap_or_default(),
+        faults: extension.faults.unwrap_or_default(),
         ..Plan::new(name, services, document)
     };
+    fault_profile::check(&plan, &[EXTENSION_KEY, "faults"])?;
     plan.images = plan_images(&mut plan, path, catalog)?;
     plan.conventions = mongodb::conventions(&plan);
     plan.lint_ignore = crate::lint::read_accepted(

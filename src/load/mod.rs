@@ -6,6 +6,7 @@ mod checks;
 mod compose_file;
 mod compose_images;
 mod definition;
+mod fault_profile;
 pub mod file;
 mod name;
 mod overrides;

@@ -9,7 +9,7 @@ use super::addresses::Network;
 use super::file::TopologyFile;
 use super::services::Expander;
 use super::source::Opened;
-use super::{checks, overrides, shipping, test_templates};
+use super::{checks, fault_profile, overrides, shipping, test_templates};
 use crate::base::catalog::{Catalog, DataFolder, Folder, MONGODB};
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -115,6 +115,7 @@ pub fn plan_services(
     } else if let Some(flag) = options.mongodb_flag() {
         return Err(Error::input(format!("{} has no `mongodb:`, so {flag} does not apply", plan.source.file)));
     }
+    fault_profile::check(&plan, &["faults"])?;
     scripts.graft("", own_scripts(&opened, &plan)?);
     plan.files.graft("scripts", scripts);
     for service in &plan.services {

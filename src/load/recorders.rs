@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use memchr::memmem;
 
 use super::checks::RECORDER;
+use super::test_templates::LIBRARY;
 use crate::base::error::Result;
 use crate::base::files::MAX_TEXT_BYTES;
 use crate::base::tree::{self, Entry, Tree};
@@ -29,15 +30,15 @@ struct Signs(Vec<String>);
 
 impl Signs {
     fn new() -> Self {
-        let imports = ["from history import", "history.History("];
+        let imports = ["from history import", "history.History(", LIBRARY];
         Self([HISTORY_VARIABLE, HISTORY_FOLDER, CHECKER].into_iter().chain(imports).map(String::from).collect())
     }
 
     /// Adds the ways to name each of these libraries that records, by itself or through another.
     fn learn<'a>(&mut self, libraries: impl Iterator<Item = (&'a str, &'a Entry)>) -> Result<()> {
-        let libraries = libraries.map(|(path, entry)| Ok((tree::split(path).1, text(entry)?)));
-        let mut unknown: Vec<_> = libraries.collect::<Result<_>>()?;
-        unknown.retain(|(name, _)| !RECORDER.contains(name));
+        let libraries = libraries.filter(|(path, _)| !RECORDER.contains(path));
+        let mut unknown: Vec<_> =
+            libraries.map(|(path, entry)| Ok((tree::split(path).1, text(entry)?))).collect::<Result<_>>()?;
         while let Some(found) = unknown.iter().position(|(_, text)| self.are_in(text)) {
             let name = unknown.swap_remove(found).0;
             let imports =

@@ -7,11 +7,15 @@ use serde_json::json;
 use super::definition;
 use crate::base::catalog::{Catalog, DataFolder, Folder};
 use crate::base::error::{Error, Result};
+use crate::base::files::MAX_TEXT_BYTES;
 use crate::base::tree::{Entry, Tree};
 use crate::plan::{Plan, PlanOptions, TEST_FOLDER};
 
 /// Near the top of a command, this names something without which it is left out.
 const NEEDS: &str = "# topo-needs:";
+pub const LIBRARY: &str = "topo_workload";
+/// A template that has this client of the library needs no commands of its own.
+const CLIENT_FILE: &str = "helper_workload.py";
 
 /// What a topology has for templates to test.
 #[derive(Default)]
@@ -36,7 +40,7 @@ pub fn add_templates(
         for name in names {
             let folder = catalog.require(DataFolder::TestComposer, name)?;
             check_system(name, &folder, systems)?;
-            templates.insert(name.clone(), applicable(name, folder.tree("")?, lacking)?);
+            templates.insert(name.clone(), applicable(name, with_client_commands(folder.tree("")?)?, lacking)?);
         }
         Ok(templates)
     };
@@ -77,6 +81,27 @@ pub fn add_templates(
         }
     }
     Ok(())
+}
+
+/// Adds a command for each of the client's phases that the template has none for.
+fn with_client_commands(mut template: Tree) -> Result<Tree> {
+    const PHASES: [(&str, &str, &[&str]); 3] = [
+        ("prepare", "first_prepare.sh", &["first_"]),
+        ("drive", "parallel_driver_operations.sh", &["parallel_driver_", "serial_driver_", "singleton_driver_"]),
+        ("finish", "eventually_final_reads.sh", &["eventually_", "finally_"]),
+    ];
+    let Some(Entry::File { content, .. }) = template.get(CLIENT_FILE) else { return Ok(template) };
+    if !String::from_utf8_lossy(&content.head(MAX_TEXT_BYTES)?).contains(LIBRARY) {
+        return Ok(template);
+    }
+    for (phase, command, prefixes) in PHASES {
+        if !template.iter().any(|(path, _)| prefixes.iter().any(|prefix| path.starts_with(prefix))) {
+            let search = "PYTHONPATH=/scripts${PYTHONPATH:+:$PYTHONPATH}";
+            let script = format!("#!/bin/sh\n{search} exec python3 \"${{0%/*}}/{CLIENT_FILE}\" {phase}\n");
+            template.insert(command, Entry::script(script));
+        }
+    }
+    Ok(template)
 }
 
 fn check_system(name: &str, template: &Folder, systems: &[&str]) -> Result<()> {

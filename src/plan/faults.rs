@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::yaml::or_default;
+use crate::base::duration::Period;
+use crate::base::yaml::{Scalar, or_default};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +21,35 @@ pub struct FaultProfile {
     pub zones: IndexMap<String, Zone>,
     /// The fatal lines that a damaged service may log. The default is any.
     pub tolerated_lines: Option<Vec<String>>,
+    /// The topology's own faults, by name. They join the default ones.
+    #[serde(deserialize_with = "or_default")]
+    #[schemars(skip_serializing_if = "IndexMap::is_empty")]
+    pub custom: IndexMap<String, CustomFault>,
+}
+
+/// Its commands run once for each target, which `TOPO_TARGET` names.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CustomFault {
+    /// A program and its arguments. The fault is in effect if it exits 0.
+    pub inject: Vec<Scalar>,
+    /// Without one, the fault is over as soon as it has been injected.
+    pub heal: Option<Vec<Scalar>>,
+    /// Where they run. The default is in the target.
+    pub service: Option<String>,
+    /// What a random run aims it at: a role, a service, `one`, `minority`, `majority` or `all`. The default is one.
+    pub target: Option<String>,
+    /// Whether it may make its target exit. Healing then starts that again.
+    #[serde(default)]
+    pub stops: bool,
+    /// For each command. The default is 30s.
+    pub timeout: Option<Period>,
+}
+
+impl CustomFault {
+    pub fn is_instant(&self) -> bool {
+        self.heal.is_none() && !self.stops
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

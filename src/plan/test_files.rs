@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::compose::Mount;
-use super::{Plan, Service, TEST_FOLDER};
+use super::{Plan, Service, TEST_FOLDER, TestCommand};
 use crate::base::error::Result;
 use crate::base::json::items;
 use crate::base::tree::{self, Tree};
@@ -19,6 +19,27 @@ impl Plan {
             tests
         };
         Ok(self.services.iter().map(of_service).collect())
+    }
+
+    /// Every test command, in order, unless an image may hold some that only an engine can show.
+    pub fn known_commands(&self) -> Result<Option<Vec<TestCommand>>> {
+        if !self.has_only_own_images() {
+            return Ok(None);
+        }
+        let mut commands = Vec::new();
+        for (service, tests) in self.services.iter().zip(self.test_files()?) {
+            commands.extend(
+                TestCommand::all_in(&tests).map(|command| TestCommand { service: service.name.clone(), ..command }),
+            );
+        }
+        commands.sort();
+        Ok(Some(commands))
+    }
+
+    /// Whether every image is wholly from a recipe.
+    pub fn has_only_own_images(&self) -> bool {
+        let is_own = |image: &str| self.images.iter().any(|own| own.reference == image && !own.has_base());
+        self.services.iter().all(|service| is_own(&service.image))
     }
 
     fn mounted_tests(&self, service: &Service) -> Tree {

@@ -6,7 +6,7 @@ use super::{CheckedHistory, CheckedTrace, Divergence, Outcome};
 use crate::base::duration::Period;
 use crate::build::ImageSummary;
 use crate::plan::TestCommand;
-use crate::schedule::FaultKind;
+use crate::schedule::{FaultKind, Pace};
 
 /// One line of `events.jsonl`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,6 +74,18 @@ pub enum Event {
         kind: FaultKind,
         description: String,
         services: Vec<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_optional: bool,
+    },
+    /// The next fault's trigger has fired.
+    Triggered {
+        service: String,
+        cause: String,
+    },
+    /// Why it may have had no effect.
+    FaultMissed {
+        fault: usize,
+        why: String,
     },
     /// The engine or the kernel shows it in place.
     FaultConfirmed {
@@ -88,6 +100,8 @@ pub enum Event {
         kind: FaultKind,
         description: String,
         reason: SkipReason,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_optional: bool,
     },
 
     NodeStarted {
@@ -95,6 +109,10 @@ pub enum Event {
     },
     /// Its next exit is topo's doing.
     NodeStopping {
+        service: String,
+    },
+    /// It did not stop after all.
+    NodeSpared {
         service: String,
     },
     NodeDamaged {
@@ -126,6 +144,10 @@ pub enum Event {
         service: String,
         detail: String,
         divergence: Divergence,
+    },
+    /// This long after the last fault was healed. It is checked again at the end.
+    Recovered {
+        after_seconds: f64,
     },
     RecoveryChecked {
         trouble: Option<Trouble>,
@@ -186,6 +208,9 @@ pub struct Header {
     pub mode: Mode,
     pub topology: String,
     pub seed: u64,
+    /// Of random faults.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Pace>,
     pub images: Vec<ImageSummary>,
     pub started_at: String,
     pub services: Vec<String>,
@@ -223,6 +248,12 @@ pub enum SkipReason {
     TargetsFinished,
     /// The process that did the template's work had ended.
     WorkEnded,
+    /// A custom fault cannot be injected twice into one service.
+    AlreadyInForce,
+    /// `cause` is what no service did in time.
+    NeverTriggered {
+        cause: String,
+    },
 }
 
 impl std::fmt::Display for SkipReason {
@@ -233,6 +264,8 @@ impl std::fmt::Display for SkipReason {
             Self::FollowsSkipped => f.write_str("the fault that it follows was skipped"),
             Self::TargetsFinished => f.write_str("its targets have finished"),
             Self::WorkEnded => f.write_str("the work has ended"),
+            Self::AlreadyInForce => f.write_str("its target still has it"),
+            Self::NeverTriggered { cause } => write!(f, "no service {cause}"),
         }
     }
 }

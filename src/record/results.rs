@@ -9,7 +9,7 @@ use super::{CheckedHistory, CheckedTrace, Property, Status};
 use crate::base::files::Stored;
 use crate::base::verdict::Verdict;
 use crate::build::ImageSummary;
-use crate::schedule::Family;
+use crate::schedule::{Family, FaultKind, Pace};
 
 /// `results.json` of `topo test` and `topo replay`. All times are seconds since `started_at`.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Results {
     pub notes: Vec<String>,
     pub topology: String,
     pub seed: u64,
+    /// With the seed, it gives the same random faults again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Pace>,
     pub images: Vec<ImageSummary>,
     pub started_at: String,
     pub services: Vec<String>,
@@ -84,6 +87,9 @@ pub struct Timeline {
     pub name: String,
     pub start: f64,
     pub end: f64,
+    /// From the last healing until the system was first seen to have recovered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery_seconds: Option<f64>,
     pub faults: Vec<FaultSpan>,
     pub roles: Vec<RoleChange>,
     pub commands: Vec<CommandRun>,
@@ -92,6 +98,8 @@ pub struct Timeline {
 #[derive(Serialize, Deserialize)]
 pub struct FaultSpan {
     pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<FaultKind>,
     pub family: Family,
     pub description: String,
     pub services: Vec<String>,

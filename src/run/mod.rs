@@ -8,6 +8,7 @@ mod injector;
 mod interruption;
 mod links;
 mod log_scan;
+mod names;
 mod recorder;
 mod script;
 mod sdk;
@@ -38,7 +39,7 @@ use crate::base::tree::Entry;
 use crate::base::verdict::Verdict;
 use crate::build::ImageSummary;
 use crate::judge::Judgement;
-use crate::plan::{Plan, Service};
+use crate::plan::{Plan, Service, TestCommand};
 use crate::record::folder::{self, RESULTS_FILE};
 use crate::record::{Event, EventLog, Header};
 use crate::report;
@@ -88,6 +89,7 @@ struct Run<'a> {
 impl<B: Backend> Runner<'_, B> {
     /// The record is saved whatever happens.
     pub async fn run(&self, script: &Script<'_>) -> Result<Judgement> {
+        names::check(script, self.plan)?;
         self.backend.check_faults(&script.kinds()).await?;
         let folder = folder::create(self.catalog.root(), &self.plan.name)?;
         let recorder = Recorder::start(&folder, self.header(script), self.progress)?;
@@ -117,12 +119,20 @@ impl<B: Backend> Runner<'_, B> {
         if !self.plan.tests.is_empty() && !self.plan.is_hand_written() {
             return Ok(self.plan.tests.keys().cloned().collect());
         }
+        let commands = self.commands().await?;
+        Ok(commands.into_iter().map(|command| command.template).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    /// It makes the containers to look inside them, and starts none.
+    pub async fn commands(&self) -> Result<Vec<TestCommand>> {
         let folder = self.catalog.root().join(format!(".topo/sandbox-{}", std::process::id()));
         let cluster = self.backend.cluster(&ClusterOptions {
             folder: &folder,
             seed: 0,
             moves_clocks: false,
             holds_points: false,
+            has_disks: false,
+            cues: &[],
             is_early: false,
         })?;
         let look = async {
@@ -131,7 +141,7 @@ impl<B: Backend> Runner<'_, B> {
         };
         let commands = self.interruption.unless_interrupted(Duration::ZERO, look).await;
         cluster.remove().await?;
-        Ok(commands?.into_iter().map(|command| command.template).collect::<BTreeSet<_>>().into_iter().collect())
+        commands
     }
 
     fn header(&self, script: &Script) -> Header {
@@ -141,6 +151,7 @@ impl<B: Backend> Runner<'_, B> {
             mode: script.mode(),
             topology: plan.name.clone(),
             seed: script.seed(),
+            pace: script.pace(),
             images: self.images.to_vec(),
             started_at: String::new(),
             services: plan.services.iter().map(names).collect(),

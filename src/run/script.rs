@@ -9,7 +9,7 @@ use crate::base::yaml::Document;
 use crate::composer;
 use crate::plan::{Plan, TestCommand};
 use crate::record::Mode;
-use crate::schedule::{Environment, Family, FaultKind, GeneratorOptions, Schedule};
+use crate::schedule::{Cue, Environment, Family, FaultKind, GeneratorOptions, Pace, Schedule};
 
 pub enum Script<'a> {
     /// Every command of these templates, or of all, once and without faults.
@@ -49,6 +49,19 @@ impl Script<'_> {
             Self::Random { options, .. } => options.seed,
             Self::Given(schedule, _) => schedule.seed,
         }
+    }
+
+    pub(super) fn pace(&self) -> Option<Pace> {
+        if let Self::Random { options, .. } = self { Some(options.pace) } else { None }
+    }
+
+    pub(super) fn cues(&self) -> Vec<Cue> {
+        if let Self::Given(schedule, _) = self { schedule.cues().cloned().collect() } else { Vec::new() }
+    }
+
+    /// The schedule that a run would have, if its containers held `commands`.
+    pub fn foresee(&self, plan: &Plan, commands: Vec<TestCommand>, progress: &dyn Progress) -> Result<Schedule> {
+        self.generate(plan, &Inventory::foreseen(plan, commands), progress)
     }
 
     pub(super) fn environment(&self) -> Option<&Environment> {
@@ -107,7 +120,7 @@ impl Script<'_> {
         }
         let is_barred = |kind: &mut FaultKind| {
             let fewest = if kind.family() == Family::Network { 2 } else { 1 };
-            !are_kinds_chosen && inventory.nodes.iter().filter(|node| node.can_take(*kind)).count() < fewest
+            !are_kinds_chosen && inventory.nodes.iter().filter(|node| node.can_take(kind)).count() < fewest
         };
         let barred: Vec<String> = options.kinds.extract_if(.., is_barred).map(|kind| kind.to_string()).collect();
         if !barred.is_empty() && inventory.nodes.len() == 1 && inventory.nodes[0].can_stop {
@@ -117,13 +130,13 @@ impl Script<'_> {
                 .warn(&format!("services share namespaces in a way that leaves no target for {}", barred.join(", ")));
         }
         let has_no_zone =
-            |kind: &&FaultKind| kind.takes_range() && !options.zones.is_empty() && options.zones_for(**kind).is_empty();
+            |kind: &&FaultKind| kind.takes_range() && !options.zones.is_empty() && options.zones_for(kind).is_empty();
         if let Some(kind) = options.kinds.iter().find(has_no_zone) {
             return Err(Error::input(format!("every zone is spared this {kind}")).help("name one with --zones"));
         }
 
         let timelines = composer::timelines(&commands);
-        let schedule = Schedule::generate(&plan.name, &options, &timelines, &inventory.nodes, plan.probes.leader());
+        let schedule = Schedule::generate(plan, &options, &timelines, &inventory.nodes);
         options.kinds.retain(|kind| schedule.faults().all(|fault| fault.kind() != *kind));
         if !options.kinds.is_empty() {
             let unused: Vec<String> = options.kinds.iter().map(FaultKind::to_string).collect();

@@ -14,7 +14,7 @@ use crate::base::error::{ErrorKind, Result};
 use crate::base::tree::Entry;
 use crate::base::verdict::Verdict;
 use crate::record::{Event, folder};
-use crate::schedule::{FaultKind, Schedule, Step, Wait};
+use crate::schedule::{Family, FaultKind, Schedule, Step, Wait};
 
 /// What a run's timelines agree on.
 struct Course<'a> {
@@ -113,6 +113,8 @@ impl<B: Backend> Runner<'_, B> {
             seed,
             moves_clocks: run.script.kinds().contains(&FaultKind::Clock),
             holds_points: course.schedule.get().is_some_and(Schedule::uses_points),
+            has_disks: run.script.kinds().iter().any(|kind| kind.family() == Family::Storage),
+            cues: &run.script.cues(),
             is_early: !turns.is_turn_of(index),
         });
         let cluster = match cluster {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::written::WrittenFault;
-use super::{FaultKind, Targets};
+use super::{FaultKind, Targets, Trigger};
 use crate::base::error::{Error, Result};
 use crate::plan::faults::{FaultProfile, Zone};
 
@@ -18,6 +18,18 @@ pub struct Fault {
     /// The replica set or group to which a target's choice is limited.
     pub among: Option<String>,
     pub effect: Effect,
+    /// What it waits for.
+    pub when: Option<Trigger>,
+    /// Whether it may be skipped, or have no effect, and leave the verdict as it is.
+    pub is_optional: bool,
+    pub clients: Sides,
+}
+
+/// The fault-free services that a partition puts with its targets, and with everyone else.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sides {
+    pub inside: Vec<String>,
+    pub outside: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +48,10 @@ pub enum Effect {
         backwards: bool,
     },
     Disk(DiskFault),
+    PowerLoss,
+    DiskStall,
+    /// By its name in the topology.
+    Custom(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -107,12 +123,18 @@ impl Effect {
             Self::Throttle { .. } => FaultKind::Throttle,
             Self::Clock { .. } => FaultKind::Clock,
             Self::Disk(disk) => disk.damage.kind(),
+            Self::PowerLoss => FaultKind::PowerLoss,
+            Self::DiskStall => FaultKind::DiskStall,
+            Self::Custom(name) => FaultKind::Custom(name.clone()),
         }
     }
 
     /// Whether its targets are stopped for as long as it lasts.
     pub fn keeps_down(&self) -> bool {
-        matches!(self, Self::Kill | Self::Stop | Self::Restart | Self::Disk(DiskFault { is_live: false, .. }))
+        matches!(
+            self,
+            Self::Kill | Self::Stop | Self::Restart | Self::PowerLoss | Self::Disk(DiskFault { is_live: false, .. })
+        )
     }
 
     /// Whether it is over as soon as it has been injected.
@@ -163,6 +185,16 @@ impl DiskFault {
 }
 
 impl Fault {
+    pub fn new(effect: Effect, target: Targets) -> Self {
+        Self { id: None, target, among: None, effect, when: None, is_optional: false, clients: Sides::default() }
+    }
+
+    /// Every word of it that may be an earlier fault's id.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let watched = self.when.iter().flat_map(Trigger::names);
+        self.target.as_slice().iter().map(super::Target::word).chain(watched)
+    }
+
     pub fn kind(&self) -> FaultKind {
         self.effect.kind()
     }

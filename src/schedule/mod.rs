@@ -5,23 +5,28 @@ mod fault;
 mod generate;
 mod import;
 mod kind;
+mod pace;
+mod random_faults;
 mod shrink;
 mod target;
+mod trigger;
 mod written;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-pub use fault::{Chunks, Damage, DiskFault, Effect, Fault, NetworkFault, Shape, zone_named};
+pub use fault::{Chunks, Damage, DiskFault, Effect, Fault, NetworkFault, Shape, Sides, zone_named};
 pub use generate::{GeneratorOptions, Node};
 pub use import::Trace;
 pub use kind::{Family, FaultKind};
+pub use pace::Pace;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub use shrink::Shrinker;
 pub use target::{EVERYTHING, Names, Target, Targets};
+pub use trigger::{Cue, TRIGGER, Trigger};
 pub use written::WrittenFault;
 use written::{Problem, WaitForm, WrittenWait};
 
@@ -214,6 +219,11 @@ impl Schedule {
     }
 
     pub fn to_yaml(&self) -> String {
+        yaml::emit(&self.to_value())
+    }
+
+    /// As a person would write it.
+    pub fn to_value(&self) -> Value {
         fn tidy(value: &mut Value) {
             value.as_array_mut().into_iter().flatten().for_each(tidy);
             let Some(keys) = value.as_object_mut() else { return };
@@ -225,7 +235,7 @@ impl Schedule {
         }
         let mut value = json!(self);
         tidy(&mut value);
-        yaml::emit(&value)
+        value
     }
 
     /// Each but the first starts with its `reset`.
@@ -246,6 +256,10 @@ impl Schedule {
 
     pub fn uses_points(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Hold(_) | Step::Fail(_) | Step::Crash(_)))
+    }
+
+    pub fn cues(&self) -> impl Iterator<Item = &Cue> {
+        self.faults().filter_map(|fault| Some(&fault.when.as_ref()?.cue))
     }
 
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {

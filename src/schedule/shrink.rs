@@ -66,9 +66,7 @@ impl Shrinker {
         for (index, step) in self.whole.steps.iter().enumerate() {
             let is_gone = |name: &str| dropped_ids.iter().any(|id| *id == name);
             let is_dropped = match step {
-                Step::Inject(fault) => {
-                    !kept.contains(&index) || fault.target.as_slice().iter().any(|target| is_gone(target.word()))
-                }
+                Step::Inject(fault) => !kept.contains(&index) || fault.names().any(is_gone),
                 Step::Heal(id) => is_gone(id),
                 Step::Wait(Wait::Time(_)) => follows_dropped && active.is_empty(),
                 Step::Wait(Wait::Until { service, except, .. }) => {
@@ -95,6 +93,7 @@ mod tests {
 
     use proptest::prelude::*;
 
+    use super::super::generate::tests::plan_with_leader;
     use super::super::{FaultKind, GeneratorOptions, Node};
     use super::*;
 
@@ -107,7 +106,7 @@ mod tests {
             let ids = |schedule: &Schedule| schedule.faults().filter_map(|fault| fault.id.clone()).collect::<Vec<_>>();
             let needed: Vec<String> = needed.iter().map(|number| format!("f{number}")).collect();
 
-            let mut shrinker = Shrinker::new(&Schedule::generate("t", &options, &[], &nodes, None), 0);
+            let mut shrinker = Shrinker::new(&Schedule::generate(&plan_with_leader(), &options, &[], &nodes), 0);
             while let Some(candidate) = shrinker.propose() {
                 let mut known = std::collections::HashMap::new();
                 prop_assert!(candidate.steps.iter().all(|step| step.problem(&mut known).is_none()));

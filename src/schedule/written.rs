@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::kind::word;
+use super::trigger::WrittenTrigger;
 use super::{
-    Awaited, Chunks, Damage, DiskFault, Effect, Fault, FaultKind, Names, NetworkFault, Shape, Target, Targets, Wait,
+    Awaited, Chunks, Damage, DiskFault, Effect, Fault, FaultKind, Names, NetworkFault, Shape, Sides, Target, Targets,
+    Trigger, Wait,
 };
 use crate::base::duration::Period;
 use crate::base::json::entries;
@@ -32,12 +34,21 @@ pub struct WrittenFault {
     /// For `heal`, and for later targets.
     id: Option<String>,
     fault: FaultKind,
-    /// Each is a service, a role, an earlier fault's id, or `one`, `minority`, `majority` or `all`.
+    /// Each is a service, a role, an earlier fault's id, or `one`, `minority`, `majority`, `all` or `trigger`.
     #[schemars(with = "Names")]
     target: Targets,
     /// Chooses the target only from this replica set or group.
     among: Option<String>,
+    /// The step waits for this, and the fault follows at once.
+    #[schemars(with = "Option<WrittenTrigger>")]
+    when: Option<Trigger>,
+    /// If it is skipped or has no effect, the verdict need not be unknown.
+    optional: Option<bool>,
     shape: Option<Shape>,
+    /// Fault-free services, such as clients, that a partition puts with its targets.
+    inside: Option<Names>,
+    /// Those that it puts with everyone else.
+    outside: Option<Names>,
     /// Of packets to lose, or of one core to leave.
     percent: Option<u32>,
     kilobytes_per_second: Option<u32>,
@@ -78,13 +89,28 @@ impl TryFrom<WrittenFault> for Fault {
         if let Some(problem) = written.problem() {
             return Err(problem);
         }
-        Ok(Self { effect: written.effect(), id: written.id, target: written.target, among: written.among })
+        let effect = written.effect();
+        let WrittenFault { id, target, among, when, optional, inside, outside, .. } = written;
+        let listed = |names: Option<Names>| names.map(|names| names.as_slice().to_vec()).unwrap_or_default();
+        let clients = Sides { inside: listed(inside), outside: listed(outside) };
+        Ok(Self { id, target, among, effect, when, is_optional: optional == Some(true), clients })
     }
 }
 
 impl From<Fault> for WrittenFault {
-    fn from(Fault { id, target, among, effect }: Fault) -> Self {
-        Self { id, target, among, ..Self::of_effect(effect) }
+    fn from(Fault { id, target, among, effect, when, is_optional, clients }: Fault) -> Self {
+        let [inside, outside] =
+            [clients.inside, clients.outside].map(|names| (!names.is_empty()).then_some(Names::Several(names)));
+        Self {
+            id,
+            target,
+            among,
+            when,
+            optional: is_optional.then_some(true),
+            inside,
+            outside,
+            ..Self::of_effect(effect)
+        }
     }
 }
 
@@ -97,7 +123,7 @@ impl WrittenFault {
         let Self { from, to, chunk, every, index, seed, bytes, .. } = *self;
         let chunks =
             Chunks { zone: self.zone.clone(), from, to, chunk, every, index, is_helix: self.helix == Some(true), seed };
-        match self.fault {
+        match &self.fault {
             FaultKind::Partition => Effect::Network(NetworkFault::Partition(self.shape.unwrap_or_default())),
             FaultKind::Loss => Effect::Network(NetworkFault::Loss { percent: self.percent.unwrap_or(30) }),
             FaultKind::Congestion => Effect::Network(NetworkFault::Congestion {
@@ -121,6 +147,9 @@ impl WrittenFault {
             FaultKind::Restore => disk(Damage::Restore(chunks)),
             FaultKind::Truncate => disk(Damage::Truncate { bytes, seed }),
             FaultKind::Wipe => disk(Damage::Wipe),
+            FaultKind::PowerLoss => Effect::PowerLoss,
+            FaultKind::DiskStall => Effect::DiskStall,
+            FaultKind::Custom(name) => Effect::Custom(name.clone()),
         }
     }
 
@@ -138,6 +167,7 @@ impl WrittenFault {
                 Self { by: Some(Period(by)), jitter: Some(Period(jitter)), ..plain }
             }
             Effect::Kill | Effect::Stop | Effect::Restart | Effect::Pause => plain,
+            Effect::PowerLoss | Effect::DiskStall | Effect::Custom(_) => plain,
             Effect::Clock { by, backwards } => Self { by: Some(Period(by)), backwards: Some(backwards), ..plain },
             Effect::Disk(DiskFault { damage, path, is_live }) => {
                 Self { path, live: is_live.then_some(true), ..plain }.with_damage(damage)
@@ -161,10 +191,20 @@ impl WrittenFault {
 
     fn problem(&self) -> Option<Problem> {
         if let Some((key, _)) = self.settings().into_iter().find(|(key, _)| !self.own_keys().contains(&key.as_str())) {
-            return Some(Problem { key, why: format!("a {} fault has no use for this", self.fault) });
+            let why = match &self.fault {
+                FaultKind::Custom(name) => format!("there is no built-in fault `{name}`, and a custom one has no keys"),
+                kind => format!("a {kind} fault has no use for this"),
+            };
+            return Some(Problem { key, why });
         }
         let problems = [
             ("target", self.target.as_slice().is_empty(), "expected at least one"),
+            (
+                "shape",
+                self.inside.iter().chain(&self.outside).next().is_some()
+                    && !matches!(self.shape, None | Some(Shape::Split | Shape::OneWay)),
+                "only `split` and `one_way` have an inside and an outside",
+            ),
             ("percent", self.percent.is_some_and(|percent| !(1..=100).contains(&percent)), "expected 1 to 100"),
             ("kilobytes_per_second", self.kilobytes_per_second == Some(0), "expected at least 1"),
             ("chunk", self.chunk == Some(0), "expected at least 1"),
@@ -188,12 +228,13 @@ impl WrittenFault {
 
     fn own_keys(&self) -> &'static [&'static str] {
         match self.fault {
-            FaultKind::Partition => &["shape"],
+            FaultKind::Partition => &["shape", "inside", "outside"],
             FaultKind::Loss | FaultKind::Throttle => &["percent"],
             FaultKind::Congestion => &["kilobytes_per_second"],
             FaultKind::Delay => &["by", "jitter"],
             FaultKind::Clock => &["by", "backwards"],
             FaultKind::Kill | FaultKind::Stop | FaultKind::Restart | FaultKind::Pause => &[],
+            FaultKind::PowerLoss | FaultKind::DiskStall | FaultKind::Custom(_) => &[],
             FaultKind::Wipe => &["path", "live"],
             FaultKind::Truncate => &["path", "live", "bytes", "seed"],
             _ => &["path", "live", "zone", "from", "to", "chunk", "every", "index", "helix", "seed"],
@@ -208,7 +249,7 @@ impl WrittenFault {
 
     /// The keys that are set, other than those that every fault has.
     fn settings(&self) -> Vec<(String, Value)> {
-        let is_common = |key: &str| ["id", "fault", "target", "among"].contains(&key);
+        let is_common = |key: &str| ["id", "fault", "target", "among", "when", "optional"].contains(&key);
         let all = json!(self);
         let set = entries(&all).filter(|(key, value)| !value.is_null() && !is_common(key));
         set.map(|(key, value)| (key.clone(), value.clone())).collect()

@@ -99,6 +99,7 @@ class History:
     def abandon_final_reads(self, why: object) -> NoReturn:
         """A rehearsal then says `unknown`. On Antithesis the command fails."""
         print(f"the final reads did not finish: {why}", flush=True)
+        self._narrate("final-reads-abandoned", str(why))
         run_checker()
         os._exit(0 if is_rehearsal() else 1)
 

@@ -1,121 +1,88 @@
 #!/usr/bin/env python3
-"""What the templates that record a history of MongoDB share: concerns, outcomes and phases."""
+"""What the clients of MongoDB's templates share: connections, concerns and transactions."""
 
 import os
-import random
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 from pymongo import MongoClient
-from pymongo.client_session import ClientSession
-from pymongo.collection import Collection
 from pymongo.errors import PyMongoError, ServerSelectionTimeoutError
 from pymongo.read_concern import ReadConcern
 
 from form_cluster import CLUSTER, Document
-from history import History, Operation
+from topo_workload import Client
 
-FINAL_READ_SECONDS = 300
-MEAN_PAUSE_SECONDS = 0.05
+WRITE_CONFLICT = 112
 
 
-class Workload:
-    """One collection, and the history of what is done to it."""
+class Mongo(Client):
+    """Its collection has the history's name. In a replica set, the driver chooses the member."""
 
-    def __init__(self, name: str, **declaration: object) -> None:
-        self.name = name
-        self.history = History(name, final_reads=True, **declaration)
-        self.is_final = False
+    nodes = CLUSTER["routers"] or ["cluster"]
+    errors = (PyMongoError,)
 
-    @property
-    def collection(self) -> Collection[Document]:
-        return connect(self.is_final).test[self.name]
+    def open(self) -> None:
+        self.driver = connect(self.node if CLUSTER["routers"] else CLUSTER["uri"], self.is_driving)
+        self.collection = self.driver.test[self.name]
 
     def prepare(self) -> None:
-        database = connect(is_safe=True).test
-        if self.name not in database.list_collection_names():
-            database.create_collection(self.name)
+        if self.name not in self.driver.test.list_collection_names():
+            self.driver.test.create_collection(self.name)
         if CLUSTER["routers"]:
-            namespace, key = f"test.{self.name}", {"_id": "hashed"}
-            database.client.admin.command("shardCollection", namespace, key=key)
+            self.driver.admin.command("shardCollection", f"test.{self.name}", key={"_id": "hashed"})
 
-    def drive(self, act: Callable[[], object]) -> None:
-        deadline = time.monotonic() + float(os.environ.get("DRIVE_SECONDS", 20))
-        while time.monotonic() < deadline:
-            act()
-            time.sleep(random.expovariate(1 / MEAN_PAUSE_SECONDS))
+    def is_refusal(self, error: Exception) -> bool:
+        return isinstance(error, ServerSelectionTimeoutError)
 
-    def read_finally(self, read: Callable[[Any], Operation], keys: Iterable[Any]) -> list[Any]:
-        """Reads each key, with safe concerns, until that succeeds."""
-        self.is_final, deadline, values = True, time.monotonic() + FINAL_READ_SECONDS, []
-        for key in keys:
-            while (attempt := read(key)).type != "ok":
-                if time.monotonic() > deadline:
-                    self.history.abandon_final_reads(attempt.extra)
-                time.sleep(0.5)
-            values.append(attempt.value)
-        self.history.finish_final_reads()
-        return values
 
-    def keys(self) -> list[int]:
-        return sorted({event["key"] for event in self.history.events() if "key" in event})
-
-    @contextmanager
-    def operation(self, f: str, value: Any = None, **keys: object) -> Iterator[Operation]:
-        with self.history.operation(f, value, **keys) as operation:
-            try:
-                yield operation
-            except PyMongoError as error:
-                was_harmless = f == "read" or isinstance(error, ServerSelectionTimeoutError)
-                (operation.fail if was_harmless else operation.doubt)(summary(error))
-
-    @contextmanager
-    def transaction(self, f: str, value: Any) -> Iterator[tuple[Operation, ClientSession]]:
-        """Commits unless the block raises, or fails the operation."""
-        settings = {} if self.is_final else os.environ
-        if settings.get("READ_PREFERENCE", "primary") != "primary":
+class MongoTransactions(Mongo):
+    def open(self) -> None:
+        if settings(self.is_driving).get("READ_PREFERENCE", "primary") != "primary":
             sys.exit("transactions read from the primary, so READ_PREFERENCE cannot apply")
-        with connect(self.is_final).start_session(causal_consistency=False) as session:
-            session.start_transaction(ReadConcern(settings.get("READ_CONCERN", "snapshot")))
-            with self.operation(f, value) as operation:
-                try:
-                    yield operation, session
-                except PyMongoError as error:
-                    operation.fail(summary(error))
-                if operation.type == "ok":
-                    session.commit_transaction()
+        super().open()
+        self.session = self.driver.start_session(causal_consistency=False)
+
+    def close(self) -> None:
+        self.session.end_session()
+
+    def is_refusal(self, error: Exception) -> bool:
+        # The driver sends a commit again by itself, so no error of one is certain.
+        return self.session.in_transaction and getattr(error, "code", None) == WRITE_CONFLICT
+
+    def begin(self) -> None:
+        level = settings(self.is_driving).get("READ_CONCERN", "snapshot")
+        self.session.start_transaction(ReadConcern(level))
+
+    def commit(self) -> None:
+        self.session.commit_transaction()
+
+    def rollback(self) -> None:
+        if self.session.in_transaction:
+            self.session.abort_transaction()
+
+
+def settings(is_driving: bool) -> Mapping[str, str]:
+    """Preparing and the final reads always have the safe defaults."""
+    return os.environ if is_driving else {}
 
 
 @cache
-def connect(is_safe: bool) -> MongoClient[Document]:
-    settings = {} if is_safe else os.environ
-    concern = settings.get("WRITE_CONCERN", "majority")
-    preference = settings.get("READ_PREFERENCE", "primary")
+def connect(address: str, is_driving: bool) -> MongoClient[Document]:
+    concern = settings(is_driving).get("WRITE_CONCERN", "majority")
+    preference = settings(is_driving).get("READ_PREFERENCE", "primary")
     # Only a primary serves linearizable reads.
     strongest = "linearizable" if preference == "primary" else "majority"
     login = CLUSTER["login"] or {}
     return MongoClient(
-        CLUSTER["uri"],
+        address,
         username=login.get("user"),
         password=login.get("password"),
         w=int(concern) if concern.isdigit() else concern,
-        readConcernLevel=settings.get("READ_CONCERN", strongest),
+        readConcernLevel=settings(is_driving).get("READ_CONCERN", strongest),
         readPreference=preference,
-        timeoutMS=30_000 if is_safe else 3000,
+        timeoutMS=3000 if is_driving else 25_000,
         # A retry would hide what the server first said.
         retryWrites=False,
         retryReads=False,
     )
-
-
-def current_key(seconds: int) -> int:
-    """All commands move on to a new key together, which keeps each key's history short."""
-    return int(time.time() / seconds) % 100_000
-
-
-def summary(error: PyMongoError) -> str:
-    return f"{type(error).__name__} {getattr(error, 'code', None) or ''}".strip()

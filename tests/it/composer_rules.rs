@@ -113,8 +113,9 @@ proptest! {
         commands.sort();
         let nodes = ["a", "b", "c"].map(|name| Node::new(name, "g"));
         let options = GeneratorOptions { seed: seed.into(), duration: Duration::from_secs(200), kinds: FaultKind::DEFAULT.into(),  parallel, ..GeneratorOptions::default() };
-        let schedule = Schedule::generate("t", &options, &timelines(&commands), &nodes, None);
-        prop_assert_eq!(&schedule, &Schedule::generate("t", &options, &timelines(&commands), &nodes, None));
+        let plan = topo::plan::Plan::new("t".into(), Vec::new(), topo::base::yaml::Document::parse("t".to_owned(), String::new()).unwrap());
+        let schedule = Schedule::generate(&plan, &options, &timelines(&commands), &nodes);
+        prop_assert_eq!(&schedule, &Schedule::generate(&plan, &options, &timelines(&commands), &nodes));
 
         let mut ran = BTreeSet::new();
         for steps in schedule.timelines() {

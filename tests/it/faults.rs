@@ -154,7 +154,7 @@ fn all_runs_each_family_that_is_not_avoided_and_disk_faults_keep_to_their_zones(
     lab.0.ok(r"sed -i 's|command: \[python3, /lab.py, serve\] }|script: n.sh }|' topologies/zoned/topology.yml");
     lab.0.write(
         "topologies/zoned/scripts/n.sh",
-        "[ -e /data/f ] || printf 'aaaabbbbbb' >/data/f\ncat /data/f; echo\nexec sleep infinity\n",
+        "[ -e /data/f ] || printf 'aaaabbbbbb' >/data/f\ntr -c ab x </data/f; echo\nexec sleep infinity\n",
     );
     lab.0.append(
         "topologies/zoned/topology.yml",
@@ -165,7 +165,7 @@ fn all_runs_each_family_that_is_not_avoided_and_disk_faults_keep_to_their_zones(
     let table = lab.0.ok("topo test zoned --all --helix --duration 3s --seed 1");
     assert!(table.contains("idle      avoided  valid  avoided  valid"), "{table}");
     // Each node has two of the tail's six bytes changed, and no two nodes the same.
-    let damaged = lab.0.ok("tail -qn1 runs/zoned/latest/logs/n?/output.log | LC_ALL=C sed 's/^[^ ]* //; s/[^ab]/x/g'");
+    let damaged = lab.0.ok("tail -qn1 runs/zoned/latest/logs/n?/output.log | sed 's/^[^ ]* //'");
     assert_eq!(damaged, "aaaaxbbxbb\naaaabxbbxb\naaaabbxbbx\n");
     lab.0.run("topo test zoned --faults bit_flip --zones neck").exits(2).says("no zone `neck`");
 }

@@ -1,6 +1,6 @@
 """Does one job, given as JSON, inside whichever of a node's namespaces this container shares.
 
-A job that lasts prints "ready" once it is in effect, and undoes itself on SIGTERM.
+A job that lasts prints "ready", or answers requests on its input. It undoes itself on SIGTERM.
 """
 
 import importlib
@@ -11,8 +11,8 @@ import sys
 MODULES = {
     "collect": "collect",
     "attend": "attend",
-    "drop": "network",
-    "hold": "network",
+    "keep_links": "network",
+    "keep_disks": "storage",
     "disk": "disk",
     "kill_commands": "processes",
     "check_clock": "processes",

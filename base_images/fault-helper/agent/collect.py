@@ -20,6 +20,8 @@ from tools import ARRIVALS, REQUESTS, ROOT
 Job = dict[str, Any]
 
 POLL_SECONDS = 0.1
+# While a fault may be waiting for a line or an assertion.
+ALERT_POLL_SECONDS = 0.005
 # A program that has only just found a file may not have opened it yet.
 SETTLING_SECONDS = 1.0
 BLOCK_BYTES = 4 << 20
@@ -83,16 +85,22 @@ class Inbox(Followed):
 
 
 class LogFile(Followed):
-    """Only lines that may be fatal are passed on. The files that remain are copied at the end."""
+    """Only lines that may be fatal, or are awaited, are passed on. The file is copied later."""
 
-    def __init__(self, path: Path, node: str, fatal_lines: list[str]) -> None:
+    def __init__(self, path: Path, node: str, job: Job) -> None:
         super().__init__(path, node)
-        self.texts, self.room = [text.encode() for text in fatal_lines], MOST_SUSPECT_LINES
+        self.texts, self.room = [text.encode() for text in job["fatal_lines"]], MOST_SUSPECT_LINES
+        self.awaited = [text.encode() for text in job["awaited_lines"]]
+
+    def is_awaited(self, lines: bytes) -> bool:
+        return any(text in lines for text in self.awaited)
 
     def is_suspect(self, lines: bytes) -> bool:
         return self.room > 0 and any(text in lines for text in self.texts)
 
     def take(self, lines: bytes) -> None:
+        for line in filter(self.is_awaited, lines.split(b"\n") if self.is_awaited(lines) else []):
+            report("awaited", node=self.node, line=line.decode(errors="replace"))
         for line in filter(self.is_suspect, lines.split(b"\n") if self.is_suspect(lines) else []):
             self.room -= 1
             report("log", node=self.node, line=line.decode(errors="replace"))
@@ -180,15 +188,25 @@ class Collector:
         self.job, self.openings, self.logs = job, openings, logs
         self.inboxes = [Inbox(REQUESTS, ""), Inbox(ARRIVALS, "")]
         self.files: dict[tuple[Path, str, int], Followed] = {}
+        self.searched_at = 0.0
 
     def follow(self, folder: Path, node: str, path: Path) -> Followed:
         if folder == self.logs:
-            return LogFile(path, node, self.job["fatal_lines"])
+            return LogFile(path, node, self.job)
         if folder.name != "messages" or path.name == "library":
             return SdkFile(path, node)
         return OpenersFile(path, node, self.openings)
 
+    def glance(self) -> None:
+        """Reads the files that are known, and looks for others only if there may be any."""
+        if self.openings.update() or time.monotonic() - self.searched_at >= POLL_SECONDS:
+            return self.look()
+        for file in self.files.values():
+            file.read()
+        sys.stdout.flush()
+
     def look(self) -> None:
+        self.searched_at = time.monotonic()
         self.openings.update()
         if os.waitpid(-1, os.WNOHANG)[0]:
             sys.exit("the process that hands out SDK files has died")
@@ -244,6 +262,7 @@ def collect(job: Job) -> None:
     openings, _ = start_leasing(job)
     print("ready", flush=True)
     collector = Collector(job, openings, Path(job["logs"]))
-    while not signal.sigtimedwait([signal.SIGTERM], POLL_SECONDS):
-        collector.look()
+    pause = ALERT_POLL_SECONDS if job["is_alert"] else POLL_SECONDS
+    while not signal.sigtimedwait([signal.SIGTERM], pause):
+        collector.glance()
     collector.finish()

@@ -33,7 +33,7 @@ class Openings:
         self.queue: int = libc.inotify_init1(os.O_NONBLOCK)
         self.counts: Counter[int] = Counter()
         # The kernel merges equal events that follow each other, and the folder's keep them apart.
-        self.watch(FOLDER)
+        self.of_folder = self.watch(FOLDER)
 
     def watch(self, path: Path) -> int:
         number: int = libc.inotify_add_watch(self.queue, bytes(path), OPENED)
@@ -45,15 +45,18 @@ class Openings:
         self.update()
         return self.counts.pop(watch, 0)
 
-    def update(self) -> None:
+    def update(self) -> bool:
+        """Returns whether a file has been opened since the last time."""
+        before = self.counts.total()
         with contextlib.suppress(BlockingIOError):
             while events := os.read(self.queue, 1 << 16):
                 offset = 0
                 while offset < len(events):
                     watch, what, _, name_length = struct.unpack_from("iIII", events, offset)
-                    if what & OPENED:
+                    if what & OPENED and watch != self.of_folder:
                         self.counts[watch] += 1
                     offset += 16 + name_length
+        return self.counts.total() != before
 
 
 class Lease(NamedTuple):

@@ -1,17 +1,21 @@
 """Acts on the packets that arrive from some peers."""
 
+import ctypes
 import os
 import random
 import select
-import signal
 import socket
 import struct
 import subprocess
+import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from refusal import refuse
+from resident import Request, serve
 
 Job = dict[str, Any]
 
@@ -23,6 +27,7 @@ DROP, ACCEPT = 0, 1
 PACKET_HEADER, PAYLOAD = 1, 10
 # A congested link drops what would wait longer than this.
 LONGEST_BACKLOG_SECONDS = 1.0
+IDLE_SECONDS = 0.05
 
 
 def run(*command: str) -> None:
@@ -31,17 +36,43 @@ def run(*command: str) -> None:
         refuse(f"this kernel refuses `{' '.join(command)}`: {done.stderr}")
 
 
-def drop(job: Job) -> None:
+class Nftables:
+    """Through the library, since starting `nft` would take most of a trigger's time."""
+
+    def __init__(self) -> None:
+        self.library = ctypes.CDLL("libnftables.so.1")
+        self.library.nft_ctx_new.restype = ctypes.c_void_p
+        self.library.nft_ctx_get_error_buffer.restype = ctypes.c_char_p
+        # It would exit without a word.
+        netfilter_socket().close()
+        self.context = ctypes.c_void_p(self.library.nft_ctx_new(0))
+        self.library.nft_ctx_buffer_output(self.context)
+        self.library.nft_ctx_buffer_error(self.context)
+
+    def run(self, command: str) -> None:
+        if self.library.nft_run_cmd_from_buffer(self.context, command.encode()):
+            said = self.library.nft_ctx_get_error_buffer(self.context).decode()
+            refuse(f"this kernel refuses `nft {command}`: {said}")
+
+
+def netfilter_socket() -> socket.socket:
+    try:
+        return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
+    except OSError as error:
+        refuse(f"this kernel has no netfilter sockets: {error.strerror}")
+
+
+@contextmanager
+def dropping(job: Job, nftables: Nftables) -> Iterator[None]:
     table = f"table ip topo{job['number']}"
     chance = f"numgen random mod 100 < {job['percent']}" if job["percent"] < 100 else ""
     rule = f"ip saddr {{ {', '.join(job['peers'])} }} {chance} drop"
-    run("nft", f"{table} {{ chain arriving {{ type filter hook input priority 0; {rule}; }}; }}")
+    nftables.run(f"{table} {{ chain arriving {{ type filter hook input priority 0; {rule}; }}; }}")
     try:
-        run("nft", f"list {table}")
-        print("ready", flush=True)
-        signal.pause()
+        nftables.run(f"list {table}")
+        yield
     finally:
-        run("nft", f"delete {table}")
+        nftables.run(f"delete {table}")
 
 
 class PacketQueue:
@@ -49,10 +80,7 @@ class PacketQueue:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        try:
-            self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER)
-        except OSError as error:
-            refuse(f"this kernel has no netfilter sockets: {error.strerror}")
+        self.socket = netfilter_socket()
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
         bind, only_headers, longest = (
             struct.pack("!BxH", 1, 0),
@@ -97,34 +125,64 @@ class PacketQueue:
         )
 
 
-def hold(job: Job) -> None:
+def relay(job: Job, queue: PacketQueue, is_over: threading.Event) -> None:
     """Delays packets, or lets them through at a rate. Their order is kept."""
-    queue = PacketQueue(job["number"] % 65536)
+    held: deque[tuple[float, int]] = deque()
+    while not is_over.is_set():
+        while held and held[0][0] <= time.monotonic():
+            queue.decide(held.popleft()[1], ACCEPT)
+        next_due = held[0][0] - time.monotonic() if held else IDLE_SECONDS
+        arrived = queue.receive(min(max(next_due, 0), IDLE_SECONDS))
+        if arrived is None:
+            continue
+        (packet, size), now = arrived, time.monotonic()
+        behind = max(held[-1][0], now) if held else now
+        if "rate" not in job:
+            due = now + job["delay"] + random.uniform(0, job["jitter"])
+            held.append((max(behind, due), packet))
+        elif behind - now > LONGEST_BACKLOG_SECONDS:
+            queue.decide(packet, DROP)
+        else:
+            held.append((behind + size / job["rate"], packet))
+    for _, packet in held:
+        queue.decide(packet, ACCEPT)
+
+
+@contextmanager
+def holding(job: Job) -> Iterator[None]:
+    queue, is_over = PacketQueue(job["number"] % 65536), threading.Event()
     # A verdict skips the rest of its table, so congestion and delay each get their own.
     rule = ["INPUT", "-t", "mangle" if "rate" in job else "filter", "-s", ",".join(job["peers"])]
     rule += ["-j", "NFQUEUE", "--queue-num", str(queue.number)]
-    held: deque[tuple[float, int]] = deque()
+    relaying = threading.Thread(target=relay, args=[job, queue, is_over], daemon=True)
+    relaying.start()
     run("iptables-nft", "-I", *rule)
     try:
         run("iptables-nft", "-C", *rule)
-        print("ready", flush=True)
-        while True:
-            while held and held[0][0] <= time.monotonic():
-                queue.decide(held.popleft()[1], ACCEPT)
-            arrived = queue.receive(max(held[0][0] - time.monotonic(), 0) if held else None)
-            if arrived is None:
-                continue
-            (packet, size), now = arrived, time.monotonic()
-            behind = max(held[-1][0], now) if held else now
-            if "rate" not in job:
-                held.append(
-                    (max(behind, now + job["delay"] + random.uniform(0, job["jitter"])), packet)
-                )
-            elif behind - now > LONGEST_BACKLOG_SECONDS:
-                queue.decide(packet, DROP)
-            else:
-                held.append((behind + size / job["rate"], packet))
+        yield
     finally:
         run("iptables-nft", "-D", *rule)
-        for _, packet in held:
-            queue.decide(packet, ACCEPT)
+        is_over.set()
+        relaying.join()
+        queue.socket.close()
+
+
+def keep_links(_: Job) -> None:
+    """Each request lists all the jobs that should be in place."""
+    nftables = Nftables()
+    in_place: list[tuple[Job, ExitStack]] = []
+
+    def settle(request: Request) -> None:
+        for job, undo in [(job, undo) for job, undo in in_place if job not in request["jobs"]]:
+            in_place.remove((job, undo))
+            undo.close()
+        for job in request["jobs"]:
+            if all(job != other for other, _ in in_place):
+                undo = ExitStack()
+                undo.enter_context(dropping(job, nftables) if "percent" in job else holding(job))
+                in_place.append((job, undo))
+
+    try:
+        serve(settle)
+    finally:
+        settle({"jobs": []})

@@ -17,6 +17,7 @@ use super::sandbox::{Node, Sandbox};
 use crate::backend::{Answer, Cluster, FileKind, Found, Observation};
 use crate::base::error::{Error, Result};
 use crate::base::tree::{self, Entry, Tree};
+use crate::schedule::Cue;
 
 /// In the collector. It has a folder for each node, and in that one for each of its log volumes.
 pub const LOGS_FOLDER: &str = "/logs";
@@ -40,6 +41,8 @@ impl Sandbox<'_> {
             "seed": self.seed,
             "logs": LOGS_FOLDER,
             "fatal_lines": self.docker.plan.probes.fatal_lines(),
+            "awaited_lines": Vec::from_iter(self.cues.iter().filter_map(Cue::log_text)),
+            "is_alert": !self.cues.is_empty(),
             "libraries": self.instruments.has_libraries,
         });
         let started = self.helper.start(&job, Sharing::Collector(&volumes)).await;
@@ -121,6 +124,10 @@ impl Sandbox<'_> {
                 Change::Started => {
                     followers.push(self.follow(container, seconds, observer));
                     Observation::Started { node }
+                }
+                Change::Signalled => {
+                    self.signalled.borrow_mut().insert(node);
+                    continue;
                 }
                 Change::Exited { code } => Observation::Exited { node, code },
                 Change::OutOfMemory => Observation::OutOfMemory { node },

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::engine::{Container, Engine, HelperSpec, Sharing};
 use super::isolation::{RUN_LABEL, SHARED_FOLDER, SHARED_VOLUME};
+use super::resident::Resident;
 use crate::base::catalog::{Catalog, DataFolder, Folder};
 use crate::base::error::{Error, Result};
 use crate::oci::dockerfile::{DockerBuild, Dockerfile};
@@ -18,9 +19,9 @@ const REFUSED: i64 = 2;
 
 #[derive(Clone)]
 pub struct Helper {
-    engine: Engine,
+    pub engine: Engine,
     image: String,
-    run: String,
+    pub run: String,
 }
 
 impl Helper {
@@ -103,10 +104,11 @@ impl Helper {
         Ok(container)
     }
 
-    /// Asks an agent to undo its work and end.
-    pub async fn stop(&self, container: &Container) -> Result<()> {
-        self.engine.stop(std::slice::from_ref(container), 30).await?;
-        self.conclude(container).await.map(drop)
+    /// Starts an agent that stays, and answers requests.
+    pub async fn start_resident(&self, job: &Value, sharing: Sharing<'_>) -> Result<Resident> {
+        let spec = agent(&self.image, job.to_string(), SHARED_FOLDER, sharing);
+        let streams = self.engine.start_attached_helper(HelperSpec { label: (RUN_LABEL, &self.run), ..spec }).await?;
+        Ok(Resident::new(self.engine.clone(), streams))
     }
 
     /// Runs the agent on `job` to its end, and returns what it printed.
@@ -123,7 +125,8 @@ impl Helper {
 
     async fn create(&self, job: &Value, sharing: Sharing<'_>) -> Result<Container> {
         let volume = format!("{}_{SHARED_VOLUME}", self.run);
-        let volume = (!matches!(sharing, Sharing::Scratch)).then_some((volume.as_str(), SHARED_FOLDER));
+        // A trial has no such volume.
+        let volume = (job["do"] != "idle").then_some((volume.as_str(), SHARED_FOLDER));
         let spec = agent(&self.image, job.to_string(), SHARED_FOLDER, sharing);
         self.engine.start_helper(HelperSpec { label: (RUN_LABEL, &self.run), volume, ..spec }).await
     }
@@ -141,7 +144,7 @@ pub fn agent<'a>(image: &'a str, job: String, folder: &str, sharing: Sharing<'a>
     }
 }
 
-fn complaint(said: &[u8], exit_code: i64) -> Error {
+pub fn complaint(said: &[u8], exit_code: i64) -> Error {
     let said = String::from_utf8_lossy(said.strip_prefix(READY).unwrap_or(said));
     if exit_code == REFUSED { Error::unsupported(said.trim()) } else { Error::environment(said.trim()) }
 }

@@ -51,6 +51,7 @@ pub async fn remove_run(project: &str, engine: &Engine, store: &Store) -> Result
 
 async fn remove_labelled(project: &str, engine: &Engine) -> Result<()> {
     let labels = Labels::default().with(RUN_LABEL, project);
+    super::disks::release(project, engine).await?;
     // A Compose that was just interrupted may still have a request under way.
     for _ in 0..5 {
         if engine.remove_containers(&labels).await.is_ok_and(|removed| removed == 0) {

@@ -2,15 +2,18 @@
 
 pub mod attended;
 mod collector;
+mod disks;
 pub mod engine;
 mod faults;
 mod health;
 mod helper;
 mod isolation;
 pub mod leftovers;
+mod links;
 mod obstacles;
 mod project;
 mod reports;
+mod resident;
 mod sandbox;
 mod start_order;
 mod subnet;
@@ -34,7 +37,7 @@ use crate::base::tree::{Entry, Tree};
 use crate::bundle::Bundle;
 use crate::oci::{Assembler, manifest};
 use crate::plan::Plan;
-use crate::schedule::FaultKind;
+use crate::schedule::{Family, FaultKind};
 
 pub struct Docker<'a> {
     engine: Engine,
@@ -81,6 +84,15 @@ impl Backend for Docker<'_> {
         Self: 'a;
 
     async fn check_faults(&self, kinds: &[FaultKind]) -> Result<()> {
+        if let Some(kind) = kinds.iter().find(|kind| kind.family() == Family::Storage) {
+            let isolated = self.isolate("", Instruments::default())?;
+            if self.data_volumes(&isolated, &mut isolated.compose.clone()).await?.is_empty() {
+                return Err(Error::input(format!(
+                    "no service that gets faults has a volume of its own for {kind} to act on"
+                ))
+                .help("keep each node's data in a volume that no other service mounts"));
+            }
+        }
         let obstacles = obstacles::obstacles_to(kinds, &self.engine, &self.helper_image, &self.assembler).await?;
         let Some(first) = obstacles.first() else { return Ok(()) };
         let refused: Vec<String> =

@@ -4,11 +4,14 @@
 use serde_json::json;
 
 use super::Helper;
+use super::disks::{Disks, Request};
 use super::engine::{Container, Engine, Sharing};
+use super::isolation::RUN_LABEL;
 use super::leftovers::Claim;
+use super::links::{self, LinkAgent};
 use crate::base::error::{self, Result};
 use crate::oci::{Assembler, manifest};
-use crate::schedule::FaultKind;
+use crate::schedule::{FaultKind, NetworkFault};
 
 /// What a kind of fault needs of the host.
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
@@ -19,14 +22,16 @@ enum Ability {
     LimitCpu,
     /// The library that moves a clock is compiled by the helper, for the amd64 programs of the nodes.
     RunAmd64,
+    MakeDisks,
 }
 
-const NEEDS: [(Ability, &[FaultKind]); 5] = [
+const NEEDS: [(Ability, &[FaultKind]); 6] = [
     (Ability::DropPackets, &[FaultKind::Partition, FaultKind::Loss]),
     (Ability::HoldPackets, &[FaultKind::Congestion, FaultKind::Delay]),
     (Ability::Freeze, &[FaultKind::Pause]),
     (Ability::LimitCpu, &[FaultKind::Throttle]),
     (Ability::RunAmd64, &[FaultKind::Clock]),
+    (Ability::MakeDisks, &[FaultKind::PowerLoss, FaultKind::DiskStall]),
 ];
 
 pub struct Obstacle {
@@ -84,10 +89,10 @@ async fn try_abilities(
 }
 
 async fn why_not(ability: Ability, engine: &Engine, helper: &Helper, idle: &Container) -> Result<Option<String>> {
-    const NOBODY: &str = "192.0.2.1";
-    let job = match ability {
-        Ability::DropPackets => json!({"do": "drop", "number": 0, "peers": [NOBODY], "percent": 50}),
-        Ability::HoldPackets => json!({"do": "hold", "number": 0, "peers": [NOBODY], "rate": 1}),
+    let fault = match ability {
+        Ability::DropPackets => NetworkFault::Loss { percent: 50 },
+        Ability::HoldPackets => NetworkFault::Congestion { kilobytes_per_second: 1 },
+        Ability::MakeDisks => return Ok(try_disk(helper).await.err().map(|error| error.message)),
         Ability::Freeze => {
             let refusal = engine.set_paused(idle, true).await.err();
             if refusal.is_none() {
@@ -106,9 +111,24 @@ async fn why_not(ability: Ability, engine: &Engine, helper: &Helper, idle: &Cont
             );
         }
     };
-    match helper.start(&job, Sharing::Scratch).await {
-        Ok(_) => Ok(None),
+    let nobody = "192.0.2.1".to_owned();
+    let mut agent = LinkAgent::start(helper, idle, "").await?;
+    match agent.set(vec![links::job(0, fault, &[&nobody])]).await.and(agent.remove().await) {
+        Ok(()) => Ok(None),
         Err(error) if error.kind == error::ErrorKind::Unsupported => Ok(Some(error.message)),
         Err(error) => Err(error),
     }
+}
+
+async fn try_disk(helper: &Helper) -> Result<()> {
+    let disks = Disks::make(helper, vec![String::new()]).await?;
+    let (name, options) = (format!("{}_disk", helper.run), disks.volume_options(0));
+    let options = options.each_ref().map(|(key, value)| (*key, value.as_str()));
+    helper.engine.create_volume(&name, (RUN_LABEL, &helper.run), &options).await?;
+    let user = helper.start(&json!({"do": "idle"}), Sharing::Volumes(&[(name, "/data".into())])).await?;
+    helper.engine.remove_container(&user.id).await?;
+    for request in [Request::Stall, Request::Cut, Request::Restore] {
+        disks.ask(request, None).await?;
+    }
+    Ok(())
 }

@@ -26,6 +26,10 @@ pub enum Report {
         node: String,
         line: String,
     },
+    Awaited {
+        node: String,
+        line: String,
+    },
     /// A token to answer with, and a number of seconds.
     Quiet {
         line: String,
@@ -94,6 +98,7 @@ impl Report {
             Self::Sdk { node, line, is_unfinished } => Observation::SdkLine { node, line, is_unfinished },
             Self::Lost { node, why } => Observation::SdkOutputLost { node, why },
             Self::Log { node, line } => Observation::SuspectLine { node, line },
+            Self::Awaited { node, line } => Observation::AwaitedLine { node, line },
             Self::Quiet { line } => {
                 let mut words = line.split_whitespace();
                 let token = words.next()?.to_owned();

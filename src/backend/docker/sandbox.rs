@@ -9,21 +9,23 @@ use std::path::PathBuf;
 use futures_util::TryStreamExt;
 use futures_util::future::{join_all, try_join_all};
 use serde_json::json;
+use tokio::sync::Mutex;
 use tokio::sync::mpsc::Sender;
 
 use super::collector::LOGS_FOLDER;
-use super::engine::{Container, Engine, Exec, Sharing};
-use super::faults::InPlaceFaults;
+use super::disks::{self, Disks, Request};
+use super::engine::{Container, CpuLimit, Engine, Exec, Sharing};
 use super::helper::Helper;
 use super::isolation::{HISTORY_FOLDER, Instruments, Isolated, LEASED_FOLDER, TOOLS_FOLDER};
 use super::leftovers::Claim;
+use super::links::LinkAgent;
 use super::{Docker, Project, remove_folders};
 use crate::backend::{
     Action, Answer, Cluster, ClusterOptions, FileKind, Found, Health, LinkFault, NotReady, Observation, Program,
     Status, Stream,
 };
 use crate::base::error::{Context, Error, Result};
-use crate::schedule::DiskFault;
+use crate::schedule::{Cue, DiskFault};
 
 const STOP_GRACE_SECONDS: i32 = 60;
 /// A command's processes are found by this.
@@ -46,7 +48,12 @@ pub struct Sandbox<'a> {
     /// These two are there once it has been created.
     pub(super) nodes: OnceCell<BTreeMap<String, Node>>,
     pub(super) collector: OnceCell<Container>,
-    pub(super) faults: RefCell<InPlaceFaults>,
+    pub(super) cues: Vec<Cue>,
+    has_disks: bool,
+    pub(super) disks: OnceCell<Disks>,
+    /// The nodes whose disks are stalled, and those that the engine has sent a signal.
+    pub(super) stalled: RefCell<BTreeSet<String>>,
+    pub(super) signalled: RefCell<BTreeSet<String>>,
     claim: Claim,
 }
 
@@ -55,6 +62,9 @@ pub(super) struct Node {
     pub user: String,
     /// Its own `LD_PRELOAD`.
     preloaded: Option<String>,
+    /// What it had before it was first throttled.
+    pub own_cpu_limit: OnceCell<CpuLimit>,
+    pub link_agent: Mutex<Option<LinkAgent>>,
 }
 
 impl<'a> Sandbox<'a> {
@@ -74,7 +84,11 @@ impl<'a> Sandbox<'a> {
             helper: Helper::new(docker.engine.clone(), docker.helper_image.clone(), &name),
             nodes: OnceCell::new(),
             collector: OnceCell::new(),
-            faults: RefCell::default(),
+            cues: options.cues.into(),
+            has_disks: options.has_disks,
+            disks: OnceCell::new(),
+            stalled: RefCell::default(),
+            signalled: RefCell::default(),
             claim: Claim::new(&name, docker.assembler.store)?,
             project,
         })
@@ -89,9 +103,13 @@ impl<'a> Sandbox<'a> {
     }
 
     /// There is none until the sandbox has been created.
+    pub(super) fn node(&self, name: &str) -> Result<&Node> {
+        let found = self.nodes.get().and_then(|nodes| nodes.get(name));
+        found.ok_or_else(|| Error::input(format!("{name} has no container")))
+    }
+
     pub(super) fn container(&self, node: &str) -> Result<&Container> {
-        let found = self.nodes.get().and_then(|nodes| nodes.get(node));
-        Ok(&found.ok_or_else(|| Error::input(format!("{node} has no container")))?.container)
+        Ok(&self.node(node)?.container)
     }
 
     pub(super) fn collector(&self) -> Result<&Container> {
@@ -103,7 +121,8 @@ impl<'a> Sandbox<'a> {
         for container in self.project.containers().await? {
             let defaults = self.engine().defaults(&container).await?;
             let (preloaded, user) = (defaults.variable("LD_PRELOAD").map(str::to_owned), defaults.user);
-            nodes.insert(container.service.clone(), Node { container, user, preloaded });
+            let (own_cpu_limit, link_agent) = Default::default();
+            nodes.insert(container.service.clone(), Node { container, user, preloaded, own_cpu_limit, link_agent });
         }
         Ok(nodes)
     }
@@ -132,7 +151,11 @@ impl<'a> Sandbox<'a> {
 impl Cluster for Sandbox<'_> {
     async fn create(&self) -> Result<()> {
         self.isolated.files.write(&self.folder)?;
-        self.create_containers().await?;
+        let mut compose = self.isolated.compose.clone();
+        if self.has_disks {
+            self.make_disks(&mut compose).await?;
+        }
+        self.create_containers(&compose).await?;
         let nodes = self.find_nodes().await?;
         let collector = self.start_collector(self.nodes.get_or_init(|| nodes)).await?;
         self.collector.get_or_init(|| collector);
@@ -144,9 +167,14 @@ impl Cluster for Sandbox<'_> {
     }
 
     async fn halt(&self) -> Result<()> {
-        let halt = async |container| match self.engine().status(container).await? {
-            Status::Stopped => Ok(()),
-            Status::Running | Status::Paused => self.engine().kill(container).await,
+        if self.ask_disks(Request::Thaw, None).await.is_err() {
+            disks::release(&self.project.name, self.engine()).await?;
+        }
+        let halt = async |container: &Container| {
+            if self.engine().status(container).await? != Status::Stopped {
+                self.engine().kill(container).await?;
+            }
+            self.remove_link_agent(&container.service).await
         };
         try_join_all(self.all_containers().map(halt)).await.map(drop)
     }
@@ -212,7 +240,19 @@ impl Cluster for Sandbox<'_> {
     }
 
     async fn set_links(&self, wanted: &[LinkFault]) -> Result<BTreeSet<usize>> {
-        self.settle_agents(wanted).await
+        self.settle_links(wanted).await
+    }
+
+    async fn prepare_links(&self, nodes: &[String]) -> Result<()> {
+        self.start_link_agents(nodes).await
+    }
+
+    async fn sync_disks(&self) -> Result<()> {
+        self.ask_disks(Request::Sync, None).await.map(drop)
+    }
+
+    async fn uses_disk(&self, node: &str) -> Result<bool> {
+        self.ask_disks(Request::IsUsed, Some(node)).await
     }
 
     async fn damage(&self, node: &str, fault: &DiskFault) -> Result<Option<String>> {

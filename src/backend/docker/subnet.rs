@@ -11,11 +11,11 @@ use crate::base::{files, yaml};
 const ATTEMPTS: usize = 5;
 
 impl Sandbox<'_> {
-    pub(super) async fn create_containers(&self) -> Result<()> {
+    pub(super) async fn create_containers(&self, compose: &serde_json::Value) -> Result<()> {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let (mut compose, mut subnet) = (self.isolated.compose.clone(), self.docker.plan.subnet);
+            let (mut compose, mut subnet) = (compose.clone(), self.docker.plan.subnet);
             if let Some(wanted) = subnet
                 && let Some(user) = self.user_of(wanted).await?
             {
@@ -40,11 +40,9 @@ impl Sandbox<'_> {
     /// Whether a second sandbox could have other addresses. What another's image holds cannot be seen.
     pub(super) fn can_move(&self) -> bool {
         let plan = self.docker.plan;
-        let is_transparent = |image: &str| plan.images.iter().any(|own| own.reference == image && !own.has_base());
-        plan.subnet.is_none_or(|subnet| {
-            plan.services.iter().all(|service| is_transparent(&service.image))
-                && !isolation::depends_on_subnet(&self.isolated, plan, subnet)
-        })
+        let is_free =
+            |subnet| plan.has_only_own_images() && !isolation::depends_on_subnet(&self.isolated, plan, subnet);
+        plan.subnet.is_none_or(is_free)
     }
 
     /// The name of another project's network that overlaps `subnet`.

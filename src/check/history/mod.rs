@@ -23,10 +23,11 @@ use crate::base::error::Error;
 
 /// The process whose events are faults.
 pub const NEMESIS: &str = "nemesis";
-/// The process whose events describe the history itself, with these two functions.
+/// The process whose events describe the history itself, with these functions.
 pub const NARRATOR: &str = "topo";
 pub const DECLARE: &str = "declare";
 pub const FINAL_READS_DONE: &str = "final-reads-done";
+pub const FINAL_READS_ABANDONED: &str = "final-reads-abandoned";
 
 #[derive(Default)]
 pub struct History {
@@ -37,6 +38,8 @@ pub struct History {
     /// The model and its options, as the workload that recorded this declared them.
     pub declaration: Datum,
     pub has_final_reads: bool,
+    /// Why the workload gave them up, if it said.
+    pub why_abandoned: Option<String>,
     pub steps: steps::Steps,
     /// Elle takes transactions that are given by their completions alone.
     pub lacks_invocations: bool,

@@ -10,7 +10,9 @@ use super::event::Event;
 use super::recording::{self, Damage};
 use super::steps;
 use super::stream::{Problem, each_event};
-use super::{DECLARE, Datum, FINAL_READS_DONE, History, NARRATOR, NEMESIS, NEVER, Operation, Outcome};
+use super::{
+    DECLARE, Datum, FINAL_READS_ABANDONED, FINAL_READS_DONE, History, NARRATOR, NEMESIS, NEVER, Operation, Outcome,
+};
 use crate::base::error::{Context, Error, Result};
 use crate::base::files;
 
@@ -171,6 +173,9 @@ impl Pairing {
     fn note(&mut self, event: Event) -> Result<(), String> {
         let history = &mut self.history;
         history.has_final_reads |= event.f == FINAL_READS_DONE;
+        if event.f == FINAL_READS_ABANDONED {
+            history.why_abandoned = event.value.text().map(str::to_owned);
+        }
         if event.f == DECLARE {
             if !history.declaration.is_nil() && history.declaration != event.value {
                 return Err(format!("this declares {}, after {}", event.value, history.declaration));

@@ -63,7 +63,8 @@ impl<'a> Checker<'a> {
             finding.doubt(if operations.is_empty() { "the history is empty" } else { "no operation succeeded" });
         }
         if !self.are_final_reads_finished() {
-            finding.doubt("the final reads did not finish");
+            let why = self.history.why_abandoned.as_ref().map(|why| format!(": {why}"));
+            finding.doubt(format!("the final reads did not finish{}", why.unwrap_or_default()));
         }
         if let Some(resource) = self.budget.exhausted(0) {
             finding.doubt(format!("the {resource} budget ran out"));

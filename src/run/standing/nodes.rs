@@ -66,7 +66,8 @@ impl Standing {
             Health::Exited { code, .. } => ("exited", Some(code)),
             Health::Removed => ("exited", None),
         };
-        let (service, addresses) = (container.service.clone(), engine.addresses(container).await?);
+        let addresses = engine.presence(container).await?.map(|presence| presence.addresses).unwrap_or_default();
+        let service = container.service.clone();
         Ok(NodeState { service, container: container.name.clone(), state, exit_code, role: None, addresses })
     }
 

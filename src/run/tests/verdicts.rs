@@ -57,9 +57,17 @@ fn a_torn_line_is_normal_only_after_a_kill() {
 #[test]
 fn faults_must_be_seen_in_place() {
     let ignoring = System { ignores_faults: true, ..System::driven() };
-    for kind in [FaultKind::Kill, FaultKind::Pause, FaultKind::Partition, FaultKind::Wipe] {
-        assert_verdict(&System::driven().test(1, &[kind]), Valid, "");
-        assert_verdict(&ignoring.test(1, &[kind]), Unknown, "none took effect");
+    for kind in [
+        FaultKind::Kill,
+        FaultKind::Pause,
+        FaultKind::Partition,
+        FaultKind::Wipe,
+        FaultKind::PowerLoss,
+        FaultKind::DiskStall,
+    ] {
+        let kind = [kind];
+        assert_verdict(&System::driven().test(1, &kind), Valid, "");
+        assert_verdict(&ignoring.test(1, &kind), Unknown, "none took effect");
     }
     let steps = "drive: {commands: [t]}, inject: {fault: throttle, target: a}, inject: {fault: pause, target: b}";
     assert_verdict(&ignoring.replay(steps), Unknown, "pause on b had no effect");

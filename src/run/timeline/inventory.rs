@@ -21,6 +21,47 @@ pub struct Inventory {
     pub nodes: Vec<Node>,
 }
 
+impl Inventory {
+    fn new(plan: &Plan, commands: Vec<TestCommand>, running: Vec<&Service>) -> Self {
+        let sharing = Sharing::of(plan);
+        let all_get_faults = |mut hit: Vec<String>| {
+            hit.retain(|node| running.iter().any(|service| service.name == *node));
+            sharing.first_spared(&hit).is_none()
+        };
+        let node = |service: &&Service| {
+            let alike = if plan.is_hand_written() { &service.image } else { service.group() };
+            let group = service.replica_set.clone().or(service.role.clone()).unwrap_or(alike.to_owned());
+            let own = [service.name.clone()];
+            let has_own_address =
+                service.joins("network_mode").is_none() && all_get_faults(sharing.at_addresses_of(&own));
+            Node {
+                has_own_address,
+                is_in_replica_set: service.replica_set.is_some(),
+                can_stop: all_get_faults(sharing.stopping_with(&own)),
+                ..Node::new(&own[0], &group)
+            }
+        };
+        let nodes = running.iter().filter(|service| service.faults).map(node).collect();
+        let running: Vec<String> = running.into_iter().map(|service| service.name.clone()).collect();
+        let runnable: Vec<TestCommand> =
+            commands.iter().filter(|command| running.contains(&command.service)).cloned().collect();
+
+        Self { commands, runnable, running, nodes }
+    }
+
+    /// As it will be if every service is running but the jobs that are known to end.
+    pub fn foreseen(plan: &Plan, commands: Vec<TestCommand>) -> Self {
+        let is_awaited = |job: &Service| {
+            let awaits = |other: &Service| {
+                other.definition["depends_on"][&job.name]["condition"] == "service_completed_successfully"
+            };
+            plan.services.iter().any(awaits)
+        };
+        let has_ended = |service: &Service| service.may_exit && (!plan.is_hand_written() || is_awaited(service));
+        Self::new(plan, commands, plan.services.iter().filter(|service| !has_ended(service)).collect())
+    }
+}
+
 pub async fn find_commands(cluster: &impl Cluster, plan: &Plan) -> Result<Vec<TestCommand>> {
     let mut commands = BTreeSet::new();
     for service in &plan.services {
@@ -43,28 +84,8 @@ impl<C: Cluster> Timeline<'_, C> {
                 running.push(service);
             }
         }
-        let sharing = Sharing::of(plan);
-        let all_get_faults = |mut hit: Vec<String>| {
-            hit.retain(|node| running.iter().any(|service| service.name == *node));
-            sharing.first_spared(&hit).is_none()
-        };
-        let node = |service: &&Service| {
-            let alike = if plan.is_hand_written() { &service.image } else { service.group() };
-            let group = service.replica_set.clone().or(service.role.clone()).unwrap_or(alike.to_owned());
-            let own = [service.name.clone()];
-            let has_own_address =
-                service.joins("network_mode").is_none() && all_get_faults(sharing.at_addresses_of(&own));
-            Node {
-                has_own_address,
-                can_stop: all_get_faults(sharing.stopping_with(&own)),
-                ..Node::new(&own[0], &group)
-            }
-        };
-        let nodes = running.iter().filter(|service| service.faults).map(node).collect();
-        let running: Vec<String> = running.into_iter().map(|service| service.name.clone()).collect();
-        let runnable: Vec<TestCommand> =
-            commands.iter().filter(|command| running.contains(&command.service)).cloned().collect();
-
+        let inventory = Inventory::new(plan, commands, running);
+        let Inventory { commands, runnable, running, .. } = &inventory;
         if self.index == 0 {
             let (left_out, wanted): (Vec<_>, Vec<_>) =
                 commands.iter().cloned().partition(|command| script.leaves_out(command));
@@ -83,7 +104,7 @@ impl<C: Cluster> Timeline<'_, C> {
                 }
             }
         }
-        Ok(self.inventory.get_or_init(|| Inventory { commands, runnable, running, nodes }))
+        Ok(self.inventory.get_or_init(|| inventory))
     }
 
     /// Antithesis scans this folder for the assertions that programs could make. The Python SDK has the same scanner.

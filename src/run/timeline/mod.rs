@@ -13,6 +13,7 @@ mod roles;
 mod startup;
 mod steps;
 mod targets;
+mod triggers;
 mod waits;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -53,6 +54,9 @@ pub struct Timeline<'a, C> {
     commands: RefCell<commands::Commands>,
     executions: RefCell<execution::Executions>,
     holds: RefCell<points::Holds>,
+    triggers: RefCell<triggers::Triggers>,
+    /// Whether any trigger of the schedule is a line.
+    awaits_lines: bool,
     random: RefCell<fastrand::Rng>,
     /// The services that each fault with an id hit.
     hit: RefCell<HashMap<String, Vec<String>>>,
@@ -81,6 +85,8 @@ impl<'a, C: Cluster> Timeline<'a, C> {
             commands: RefCell::default(),
             executions: RefCell::default(),
             holds: RefCell::default(),
+            triggers: RefCell::default(),
+            awaits_lines: run.script.cues().iter().any(|cue| cue.log_text().is_some()),
             random: fastrand::Rng::with_seed(seed).into(),
             hit: RefCell::default(),
             quiet_until: Instant::now().into(),
@@ -157,10 +163,10 @@ impl<'a, C: Cluster> Timeline<'a, C> {
 }
 
 /// The exit codes of a program that is not there, or cannot be run.
-fn could_not_run(exit_code: Option<i64>) -> bool {
+pub fn could_not_run(exit_code: Option<i64>) -> bool {
     matches!(exit_code, Some(126 | 127))
 }
 
-fn last_line(text: &str) -> String {
+pub fn last_line(text: &str) -> String {
     crate::record::logs::shorten(text.trim().lines().last().unwrap_or_default())
 }

@@ -50,6 +50,7 @@ impl<C: Cluster> Timeline<'_, C> {
     async fn take_observation(&self, observation: Observation, scan: &LogScan) -> Result<()> {
         match observation {
             Observation::Started { node } => {
+                self.notice_start(&node);
                 let mut nodes = self.nodes.borrow_mut();
                 nodes.exited.remove(&node);
                 nodes.finished.remove(&node);
@@ -59,10 +60,12 @@ impl<C: Cluster> Timeline<'_, C> {
             Observation::Exited { node, code } => self.take_exit(node, code),
             Observation::OutOfMemory { node } => self.emit(Event::OutOfMemory { service: node }),
             Observation::Output { node, piece } => {
+                self.notice_output(&node, &piece);
                 self.keep_output(&node, &piece)?;
                 scan.check_lines(&node, &piece, true).for_each(|line| self.take_fatal_line(Some(line)));
             }
             Observation::SuspectLine { node, line } => self.take_fatal_line(scan.check(&node, line.as_bytes(), false)),
+            Observation::AwaitedLine { node, line } => self.notice_line(&node, &line),
             Observation::SdkLine { node, line, is_unfinished } => {
                 for event in sdk::events(&node, &line, is_unfinished) {
                     self.take_message(event);
@@ -92,9 +95,12 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     pub(super) fn take_message(&self, event: Event) {
-        match event {
+        match &event {
             Event::SetupCompleted { .. } => self.heard.borrow_mut().is_set_up = true,
-            Event::Asserted(_) => self.heard.borrow_mut().assertions += 1,
+            Event::Asserted(assertion) => {
+                self.heard.borrow_mut().assertions += 1;
+                self.notice_assertion(assertion);
+            }
             _ => {}
         }
         self.emit(event);

@@ -73,7 +73,7 @@ impl<C: Cluster> Timeline<'_, C> {
         self.set_mode(at, Some(Mode::Hold)).await?;
         self.await_arrival(at).await?;
         let target = Targets::Several(at.service.as_slice().iter().cloned().map(Target::from).collect());
-        self.inject(&Fault { id: None, target, among: None, effect: Effect::Kill }).await?;
+        self.inject(&Fault::new(Effect::Kill, target)).await?;
         self.set_mode(at, None).await
     }
 

@@ -23,6 +23,16 @@ enum Look {
 }
 
 impl<C: Cluster> Timeline<'_, C> {
+    /// For when the last fault has just been healed.
+    pub(super) async fn time_recovery(&self) -> Result<Event> {
+        let healed = Instant::now();
+        let outcome = self.await_recovery().await?;
+        if matches!(outcome, Event::RecoveryChecked { trouble: None }) {
+            self.emit(Event::Recovered { after_seconds: healed.elapsed().as_millis() as f64 / 1000.0 });
+        }
+        Ok(outcome)
+    }
+
     /// The limit counts from now. Returns the event that says how it went.
     pub(super) async fn await_recovery(&self) -> Result<Event> {
         let deadline = Instant::now() + self.run.limits.recovery;

@@ -59,7 +59,10 @@ impl<C: Cluster> Timeline<'_, C> {
         if self.run.plan.service(service).is_none() || roles.get(service).is_some_and(|(known, _)| known == role) {
             return;
         }
-        roles.insert(service.into(), (role.into(), self.run.recorder.now()));
+        // The first that is seen is no change.
+        if roles.insert(service.into(), (role.into(), self.run.recorder.now())).is_some() {
+            self.notice_role(service, role);
+        }
         self.emit(Event::RoleChanged { service: service.into(), role: role.into() });
         if self.run.plan.probes.leader() == Some(role) {
             self.say(format_args!("{service} is {role}"));

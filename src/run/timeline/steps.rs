@@ -21,6 +21,10 @@ impl<C: Cluster> Timeline<'_, C> {
         let _task = self.run.progress.begin("Testing", None);
         let numbered: Vec<(usize, &Step)> = (earlier..).zip(steps).collect();
         self.check_clocks(&numbered).await?;
+        self.cluster.sync_disks().await?;
+        for fault in steps.iter().filter_map(triggered) {
+            self.injector.lock().await.prepare(fault).await?;
+        }
         tokio::select! {
             biased;
             ended = async { tokio::try_join!(self.watch_roles(), self.run_background_commands()) } => ended.map(|_| false),
@@ -36,10 +40,16 @@ impl<C: Cluster> Timeline<'_, C> {
             if is_calm && steps.len() - rest.len() >= last_upset {
                 break;
             }
-            if !self.take(*position, step).await? {
+            rest = later;
+            if let [(next_position, next), after @ ..] = later
+                && triggered(next).is_some()
+                && may_set_off_trigger(step)
+            {
+                tokio::try_join!(biased; self.take(*next_position, next), self.take(*position, step))?;
+                rest = after;
+            } else if !self.take(*position, step).await? {
                 return Ok(false);
             }
-            rest = later;
         }
         if rest.is_empty() {
             self.release_everything().await?;
@@ -48,7 +58,7 @@ impl<C: Cluster> Timeline<'_, C> {
 
         // Faults have stopped, so the recovery clock runs beside whatever is left.
         let had_faults = !self.injector.lock().await.injections.is_empty();
-        let recover = async { if had_faults { self.await_recovery().await.map(Some) } else { Ok(None) } };
+        let recover = async { if had_faults { self.time_recovery().await.map(Some) } else { Ok(None) } };
         let take_rest = async {
             for (position, step) in rest {
                 self.take(*position, step).await?;
@@ -136,11 +146,17 @@ impl<C: Cluster> Timeline<'_, C> {
         if self.work_ended.is_cancelled() && self.run.script.mode() == record::Mode::Test {
             return Ok(());
         }
-        let mut aimed =
-            if self.work_ended.is_cancelled() { Err(SkipReason::WorkEnded) } else { self.aim(fault).await? };
+        let mut aimed = match self.await_trigger(fault).await? {
+            _ if self.work_ended.is_cancelled() => Err(SkipReason::WorkEnded),
+            Ok(()) => self.aim(fault).await?,
+            Err(reason) => Err(reason),
+        };
         let mut injector = self.injector.lock().await;
         if Instant::now() < self.quiet_until.get() && fault.kind() != FaultKind::Clock {
             aimed = Err(SkipReason::Quiet);
+        }
+        if aimed.as_ref().is_ok_and(|services| injector.is_in_force(fault, services)) {
+            aimed = Err(SkipReason::AlreadyInForce);
         }
         if let Some(id) = &fault.id {
             self.hit.borrow_mut().insert(id.clone(), aimed.clone().unwrap_or_default());
@@ -155,7 +171,8 @@ impl<C: Cluster> Timeline<'_, C> {
             Err(reason) => {
                 let description = fault.describe();
                 self.say(format_args!("{description} was skipped: {reason}"));
-                self.emit(Event::FaultSkipped { id: fault.id.clone(), kind: fault.kind(), description, reason });
+                let (id, kind, is_optional) = (fault.id.clone(), fault.kind(), fault.is_optional);
+                self.emit(Event::FaultSkipped { id, kind, description, reason, is_optional });
             }
         }
         Ok(())
@@ -164,6 +181,15 @@ impl<C: Cluster> Timeline<'_, C> {
     pub(super) async fn heal(&self, is_meant: impl Fn(&Fault) -> bool) -> Result<()> {
         self.injector.lock().await.heal(is_meant, &self.nodes).await
     }
+}
+
+fn triggered(step: &Step) -> Option<&Fault> {
+    if let Step::Inject(fault) = step { fault.when.is_some().then_some(fault) } else { None }
+}
+
+/// The next step's trigger must then be listening before this one begins.
+fn may_set_off_trigger(step: &Step) -> bool {
+    matches!(step, Step::Inject(_) | Step::Heal(_) | Step::Start(_) | Step::Run(_)) && triggered(step).is_none()
 }
 
 /// An `expect` is among them because the recovery probe might change the state that it looks at.

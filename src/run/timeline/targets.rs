@@ -44,7 +44,8 @@ impl<C: Cluster> Timeline<'_, C> {
                 services.extend(named);
             } else {
                 self.check_role(target.word())?;
-                services.extend(self.await_role(target.word(), &pool, ROLE_PATIENCE).await);
+                let patience = if fault.is_optional { ROLE_PATIENCE / 10 } else { ROLE_PATIENCE };
+                services.extend(self.await_role(target.word(), &pool, patience).await);
                 reason = SkipReason::NobodyHas { role: target.word().into() };
             }
         }

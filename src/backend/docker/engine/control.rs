@@ -14,9 +14,19 @@ pub struct ContainerEvent {
     pub change: Change,
 }
 
+pub struct Presence {
+    pub addresses: Vec<String>,
+    /// Changes when the container is started again, and so gets a new network namespace.
+    pub since: String,
+}
+
 pub enum Change {
     Started,
-    Exited { code: i64 },
+    /// The engine has sent it a signal.
+    Signalled,
+    Exited {
+        code: i64,
+    },
     OutOfMemory,
 }
 
@@ -54,8 +64,8 @@ impl Engine {
         changed.or_environment(format_args!("cannot pause or resume {}", container.service))
     }
 
-    /// Empty while it is not running.
-    pub async fn addresses(&self, container: &Container) -> Result<Vec<String>> {
+    /// `None` while it has no network.
+    pub async fn presence(&self, container: &Container) -> Result<Option<Presence>> {
         let found = self.inspect(container).await?;
         let networks = found.network_settings.and_then(|settings| settings.networks).unwrap_or_default();
         let mut addresses: Vec<String> = networks
@@ -64,7 +74,8 @@ impl Engine {
             .filter(|address| !address.is_empty())
             .collect();
         addresses.sort();
-        Ok(addresses)
+        let since = found.state.and_then(|state| state.started_at).unwrap_or_default();
+        Ok((!addresses.is_empty()).then_some(Presence { addresses, since }))
     }
 
     /// Each writable volume, and where it is mounted.
@@ -77,7 +88,7 @@ impl Engine {
     /// From the containers' creation on. Unlike polling, this sees a container that its restart policy brings back.
     pub fn events(&self, labels: &Labels) -> impl Stream<Item = Result<ContainerEvent>> + use<> {
         let mut filters = labels.filter();
-        filters.insert("event".into(), ["start", "die", "oom"].map(String::from).into());
+        filters.insert("event".into(), ["start", "kill", "die", "oom"].map(String::from).into());
         let options = EventsOptions { since: Some("1".into()), filters: Some(filters), ..Default::default() };
         self.docker.events(Some(options)).map(|event| {
             let event = event.or_environment("cannot follow the engine's events")?;
@@ -85,6 +96,7 @@ impl Engine {
             let code = actor.attributes.and_then(|attributes| attributes.get("exitCode")?.parse().ok());
             let change = match event.action.as_deref() {
                 Some("start") => Change::Started,
+                Some("kill") => Change::Signalled,
                 Some("oom") => Change::OutOfMemory,
                 _ => Change::Exited { code: code.unwrap_or(-1) },
             };

@@ -8,15 +8,20 @@ use crate::base::error::{Context, Result};
 
 /// A log's `max-size`, in place of whatever limit the engine has.
 pub const NEVER_ROTATED: &str = "1000g";
+/// On the helper that keeps a run's disks.
+pub const DISKS_LABEL: (&str, &str) = ("topo.disks", "true");
 
 /// What a helper shares with a node. It has no network otherwise.
 #[derive(Clone, Copy)]
 pub enum Sharing<'a> {
     /// These volumes, whose files it may lease.
     Collector(&'a [(String, String)]),
-    /// Nothing, and it may change its own network.
+    /// Nothing. It has a network of its own.
     Scratch,
+    /// Such a helper reads its input.
     Network(&'a Container),
+    /// These volumes, and it may make loop devices and mount them. It reads its input.
+    Disks(&'a [(String, String)]),
     Processes(&'a Container),
     /// Its processes, and through them its files. Such a helper reads its input, and removes itself.
     Files(&'a Container),
@@ -80,9 +85,16 @@ impl Engine {
         };
         let mut mounts = Vec::from_iter(spec.volume.map(|(source, target)| volume(source, target)));
         let mut host = HostConfig { network_mode: Some("none".into()), ..Default::default() };
+        let mut labels = vec![spec.label];
         let capabilities: &[&str] = match spec.sharing {
             Sharing::Collector(_) => &["LEASE", "SYS_NICE"],
-            Sharing::Scratch => &["NET_ADMIN"],
+            Sharing::Disks(_) => {
+                // Loop devices and their controller.
+                host.device_cgroup_rules = Some(vec!["b 7:* rwm".into(), "c 10:237 rwm".into()]);
+                host.security_opt = Some(vec!["apparmor=unconfined".into(), "label=disable".into()]);
+                labels.push(DISKS_LABEL);
+                &["MKNOD", "SYS_ADMIN"]
+            }
             Sharing::Network(node) => {
                 host.network_mode = Some(format!("container:{}", node.id));
                 &["NET_ADMIN"]
@@ -96,16 +108,16 @@ impl Engine {
                 host.auto_remove = Some(true);
                 &["LEASE", "SYS_CHROOT", "SYS_NICE", "SYS_PTRACE"]
             }
-            Sharing::Volumes(_) => &[],
+            Sharing::Scratch | Sharing::Volumes(_) => &[],
         };
-        if let Sharing::Collector(volumes) | Sharing::Volumes(volumes) = spec.sharing {
+        if let Sharing::Collector(volumes) | Sharing::Disks(volumes) | Sharing::Volumes(volumes) = spec.sharing {
             mounts.extend(volumes.iter().map(|(source, target)| volume(source, target)));
         }
         let log_config = bollard::models::HostConfigLogConfig {
             typ: Some("json-file".into()),
             config: Some([("max-size".into(), NEVER_ROTATED.into())].into()),
         };
-        let reads_input = Some(matches!(spec.sharing, Sharing::Files(_)));
+        let reads_input = Some(matches!(spec.sharing, Sharing::Files(_) | Sharing::Network(_) | Sharing::Disks(_)));
         let config = ContainerCreateBody {
             attach_stdin: reads_input,
             open_stdin: reads_input,
@@ -115,7 +127,7 @@ impl Engine {
             network_disabled: Some(!matches!(spec.sharing, Sharing::Network(_) | Sharing::Scratch)),
             image: Some(spec.image.into()),
             cmd: Some(spec.command),
-            labels: Some([(spec.label.0.into(), spec.label.1.into())].into()),
+            labels: Some(labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect()),
             host_config: Some(HostConfig {
                 mounts: Some(mounts),
                 cap_add: Some(capabilities.iter().map(|name| (*name).into()).collect()),

@@ -17,6 +17,12 @@ impl Engine {
         Ok(self.inspect_image(reference).await?.is_some())
     }
 
+    /// The folders where its containers get a volume unasked.
+    pub async fn volumes_of_image(&self, reference: &str) -> Result<Vec<String>> {
+        let config = self.inspect_image(reference).await?.and_then(|image| image.config);
+        Ok(config.and_then(|config| config.volumes).into_iter().flatten().collect())
+    }
+
     /// Makes `reference` name `image`, sending it only if the engine lacks it.
     pub async fn load(
         &self,

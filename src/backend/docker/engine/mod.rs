@@ -21,10 +21,10 @@ use bollard::Docker;
 pub use compose::Compose;
 pub use connection::{Identity, ImageStore, Product};
 pub use containers::{Container, Defaults, HealthCheck, ON_DEMAND, State};
-pub use control::{Change, ContainerEvent};
+pub use control::{Change, ContainerEvent, Presence};
 pub use cpu::CpuLimit;
 pub use exec::{Attached, Exec};
-pub use helpers::{HelperSpec, NEVER_ROTATED, Sharing};
+pub use helpers::{DISKS_LABEL, HelperSpec, NEVER_ROTATED, Sharing};
 pub use resources::{Labels, PROJECT_LABEL, SERVICE_LABEL};
 
 use crate::base::error::{Context, Error, Result};

@@ -103,6 +103,19 @@ impl Engine {
         Ok(listed.volumes.into_iter().flatten().map(|volume| volume.name).collect())
     }
 
+    /// `options` are those of the local driver. Returns where the engine mounts it on its own host.
+    pub async fn create_volume(&self, name: &str, label: (&str, &str), options: &[(&str, &str)]) -> Result<String> {
+        let owned =
+            |pairs: &[(&str, &str)]| pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        let volume = bollard::models::VolumeCreateRequest {
+            name: Some(name.into()),
+            labels: Some(owned(&[label])),
+            driver_opts: Some(owned(options)),
+            ..Default::default()
+        };
+        Ok(self.docker.create_volume(volume).await.or_environment("cannot create a volume")?.mountpoint)
+    }
+
     pub async fn remove_volumes(&self, names: &BTreeSet<String>) -> Result<()> {
         let remove = async |name: &String| {
             let removed = self.docker.remove_volume(name, None::<RemoveVolumeOptions>).await;

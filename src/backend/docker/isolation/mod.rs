@@ -1,6 +1,7 @@
 //! Rewrites a bundle's compose file so that a run shares nothing with any other, and has no way out.
 
 mod addresses;
+mod data_volumes;
 mod host_access;
 mod mounts;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeSet;
 
 use addresses::pin_hardware_address;
 pub use addresses::{depends_on_subnet, move_subnet, pin_names};
+pub use data_volumes::{DataVolume, data_volumes};
 use host_access::Guard;
 use mounts::Mounts;
 use serde_json::{Value, json};

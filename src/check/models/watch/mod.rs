@@ -56,7 +56,9 @@ pub fn check(checker: &Checker, finding: &mut Finding) -> Result<()> {
     finding.doubt_unless_exercised(!delivered.is_empty(), checker.may_have_done(|f| f != "watch"));
 
     let is_finished = checker.has_read_to_the_end();
-    for change in changes.all.iter().filter(|change| change.is_acknowledged()) {
+    // No watch can get what the store has said that it no longer has.
+    let oldest = watches().filter_map(|watch| watch.extra.get("compacted").int()).max();
+    for change in changes.all.iter().filter(|change| change.is_acknowledged() && Some(change.revision) >= oldest) {
         let covering = [change.key, &Datum::Nil].into_iter().filter_map(|key| last_watches.get(key));
         let last = covering.max_by_key(|(watch, _)| watch.invoked).filter(|_| is_finished);
         match last.filter(|(watch, reached)| *reached <= change.revision && change.by.precedes(watch)) {

@@ -1,22 +1,26 @@
 //! Injects faults and heals them. It keeps the list of a timeline's faults, and after each change brings
 //! every node to the state that the active ones call for, so faults can overlap in any order.
 
-use std::cell::RefCell;
+mod conditions;
+mod custom;
+mod damage;
+mod network;
+
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
+use conditions::Condition;
 use futures_util::future::try_join_all;
-use indexmap::IndexSet;
-use tokio::time::Instant;
 
 use super::availability::Availability;
-use super::links::{self, Links};
 use super::recorder::Recorder;
 use super::sharing::Sharing;
-use crate::backend::{Action, Cluster, LinkFault, Status};
+use crate::backend::{Cluster, Status};
 use crate::base::error::{Error, Result};
-use crate::plan::{Plan, Service};
+use crate::plan::Plan;
+use crate::plan::faults::CustomFault;
 use crate::record::Event;
-use crate::schedule::{Damage, DiskFault, Effect, Fault, NetworkFault};
+use crate::schedule::{Effect, Fault};
 
 #[derive(Clone)]
 pub struct Injection {
@@ -26,16 +30,13 @@ pub struct Injection {
     pub start: f64,
     pub end: Option<f64>,
     pub is_confirmed: bool,
+    /// Those of `services` that it was meant for. The rest share a namespace with one of them.
+    aimed: Vec<String>,
     /// Those of `services` that it still holds. None once it is healed.
     targets: Vec<String>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Condition {
-    is_down: bool,
-    is_paused: bool,
-    cpu_percent: Option<u32>,
-    clock_milliseconds: i128,
+    /// For a custom fault, the targets whose healing has yet to succeed.
+    unhealed: Vec<String>,
+    healing: custom::Healing,
 }
 
 pub struct Injector<'a, C> {
@@ -47,13 +48,16 @@ pub struct Injector<'a, C> {
     conditions: BTreeMap<String, Condition>,
     /// A fault's number is its place here.
     pub injections: Vec<Injection>,
+    /// Those of custom faults.
+    commands_run: Cell<usize>,
 }
 
 impl<'a, C: Cluster> Injector<'a, C> {
     pub fn new(cluster: &'a C, plan: &'a Plan, recorder: &'a Recorder<'a>) -> Self {
         let nodes = plan.services.iter().filter(|service| service.faults);
         let conditions = nodes.map(|service| (service.name.clone(), Condition::default())).collect();
-        Self { cluster, plan, recorder, sharing: Sharing::of(plan), conditions, injections: Vec::new() }
+        let (injections, commands_run) = Default::default();
+        Self { cluster, plan, recorder, sharing: Sharing::of(plan), conditions, injections, commands_run }
     }
 
     pub fn is_calm(&self) -> bool {
@@ -73,17 +77,35 @@ impl<'a, C: Cluster> Injector<'a, C> {
         self.check(fault, aimed, &services, nodes).await?;
         let (number, description) = (self.injections.len(), fault.describe());
         self.recorder.say(format_args!("{description} on {}", services.join(", ")));
-        let (id, kind) = (fault.id.clone(), fault.kind());
-        self.recorder.emit(Event::FaultBegan { fault: number, id, kind, description, services: services.clone() });
-        let (start, targets) = (self.recorder.now(), services.clone());
+        let (id, kind, is_optional) = (fault.id.clone(), fault.kind(), fault.is_optional);
+        self.recorder.emit(Event::FaultBegan {
+            fault: number,
+            id,
+            kind,
+            description,
+            services: services.clone(),
+            is_optional,
+        });
         self.injections.push(Injection {
             fault: fault.clone(),
             services: services.clone(),
-            start,
+            start: self.recorder.now(),
             end: None,
             is_confirmed: false,
-            targets,
+            aimed: aimed.into(),
+            targets: services.clone(),
+            unhealed: Vec::new(),
+            healing: custom::Healing::Untried,
         });
+        if let Some(custom) = self.custom(&fault.effect) {
+            if let Some(said) = self.inject_custom(number, custom).await? {
+                self.confirm(number, said);
+            }
+            if custom.is_instant() {
+                self.injections[number].targets.clear();
+            }
+            return self.settle(nodes).await;
+        }
 
         let before = self.statuses(&services).await?;
         let were_held: Vec<bool> = services.iter().map(|node| self.conditions[node].is_down).collect();
@@ -92,7 +114,10 @@ impl<'a, C: Cluster> Injector<'a, C> {
         // A node that had crashed by itself shows nothing of this fault.
         let has_stopped = |at: usize| after[at] == Status::Stopped && (before[at] != Status::Stopped || were_held[at]);
         let detail = match &fault.effect {
-            Effect::Network(_) => None,
+            Effect::Network(_) | Effect::Custom(_) => None,
+            Effect::PowerLoss => self.on_used_disk(number, aimed).await?,
+            Effect::DiskStall if aimed.iter().all(|node| self.conditions[node].is_down) => None,
+            Effect::DiskStall => self.on_used_disk(number, aimed).await?,
             Effect::Kill | Effect::Stop | Effect::Restart => (0..services.len()).any(has_stopped).then(String::new),
             Effect::Pause => after.contains(&Status::Paused).then(String::new),
             // The backend has read the setting back.
@@ -109,6 +134,15 @@ impl<'a, C: Cluster> Injector<'a, C> {
             self.settle(nodes).await?;
         }
         Ok(())
+    }
+
+    /// A fault of a disk that holds nothing tests nothing.
+    async fn on_used_disk(&self, number: usize, nodes: &[String]) -> Result<Option<String>> {
+        let is_used = try_join_all(nodes.iter().map(|node| self.cluster.uses_disk(node))).await?.contains(&true);
+        if !is_used {
+            self.miss(number, "no file is in a volume of its own".into());
+        }
+        Ok(is_used.then(String::new))
     }
 
     async fn check(
@@ -128,7 +162,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
             );
         }
         match fault.effect {
-            Effect::Network(effect) if self.links(effect, services, nodes).is_empty() => {
+            Effect::Network(_) if self.links(fault, services, nodes).is_empty() => {
                 Err(Error::unsupported("it would touch no link between services that get faults"))
             }
             Effect::Clock { .. } => self.check_clocks(services).await,
@@ -174,7 +208,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
         let has_stopped = self.cluster.status(service).await? == Status::Stopped;
         for node in starting.iter().rev().filter(|_| has_stopped) {
             // After a crash, the others are still in the namespace that it left.
-            let down = Condition { is_down: true, is_paused: false, ..self.conditions[node] };
+            let down = Condition { is_down: true, is_paused: false, is_stalled: false, ..self.conditions[node] };
             self.change(node, down, nodes).await?;
             self.conditions.insert(node.clone(), down);
         }
@@ -198,16 +232,23 @@ impl<'a, C: Cluster> Injector<'a, C> {
         for number in self.cluster.set_links(&self.wanted_links(nodes)).await? {
             self.confirm(number, String::new());
         }
-        for (number, injection) in self.injections.iter_mut().enumerate() {
-            if injection.targets.is_empty() && injection.end.is_none() {
-                injection.end = Some(self.recorder.now());
+        for number in 0..self.injections.len() {
+            let is_due = self.injections[number].targets.is_empty() && self.injections[number].end.is_none();
+            if is_due && self.heal_custom(number, nodes).await? {
+                self.injections[number].end = Some(self.recorder.now());
                 self.recorder.emit(Event::FaultHealed { fault: number });
-                if !injection.fault.effect.is_instant() {
-                    self.recorder.say(format_args!("healed {}", injection.fault.describe()));
+                let fault = &self.injections[number].fault;
+                if !fault.effect.is_instant() && !self.custom(&fault.effect).is_some_and(CustomFault::is_instant) {
+                    self.recorder.say(format_args!("healed {}", fault.describe()));
                 }
             }
         }
         Ok(())
+    }
+
+    fn miss(&self, number: usize, why: String) {
+        self.recorder.say(format_args!("{}: {why}", self.injections[number].fault.describe()));
+        self.recorder.emit(Event::FaultMissed { fault: number, why });
     }
 
     fn confirm(&mut self, number: usize, detail: String) {
@@ -216,147 +257,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
         }
     }
 
-    fn effects_on<'s>(&'s self, node: &'s String) -> impl Iterator<Item = &'s Effect> {
-        self.injections
-            .iter()
-            .filter(move |injection| injection.targets.contains(node))
-            .map(|injection| &injection.fault.effect)
-    }
-
-    fn wanted_condition(&self, node: &String) -> Condition {
-        let mut wanted = Condition::default();
-        for effect in self.effects_on(node) {
-            wanted.is_down |= effect.keeps_down();
-            match *effect {
-                Effect::Pause => wanted.is_paused = true,
-                Effect::Throttle { percent } => {
-                    wanted.cpu_percent = Some(percent.min(wanted.cpu_percent.unwrap_or(percent)))
-                }
-                Effect::Clock { by, backwards: false } => wanted.clock_milliseconds += by.as_millis() as i128,
-                Effect::Clock { by, backwards: true } => wanted.clock_milliseconds -= by.as_millis() as i128,
-                _ => {}
-            }
-        }
-        Condition { is_paused: wanted.is_paused && !wanted.is_down, ..wanted }
-    }
-
-    async fn change(&self, node: &String, to: Condition, nodes: &RefCell<Availability>) -> Result<()> {
-        let from = self.conditions[node];
-        if to == from {
-            return Ok(());
-        }
-        // It may have crashed, and then there is nothing to stop or to pause.
-        let status = self.cluster.status(node).await?;
-        if to.is_down || to.is_paused {
-            let mut nodes = nodes.borrow_mut();
-            nodes.held.insert(node.clone());
-            let upsets = nodes.upsets.entry(node.clone()).or_default();
-            upsets.stops += usize::from(to.is_down);
-            upsets.pauses += usize::from(to.is_paused);
-        }
-        let act = async |action| self.cluster.act(node, action).await;
-        if to.cpu_percent != from.cpu_percent {
-            act(Action::LimitCpu(to.cpu_percent)).await?;
-        }
-        if to.clock_milliseconds != from.clock_milliseconds {
-            act(Action::MoveClock { milliseconds: to.clock_milliseconds }).await?;
-        }
-        if status == Status::Paused && !to.is_paused {
-            act(Action::Resume).await?;
-        }
-        let is_started = from.is_down && !to.is_down && status == Status::Stopped;
-        if is_started {
-            act(Action::Start).await?;
-            let mut nodes = nodes.borrow_mut();
-            nodes.exited.remove(node);
-            nodes.last_restart = Some(Instant::now());
-        }
-        if to.is_down && status != Status::Stopped {
-            let is_gentle = self
-                .effects_on(node)
-                .filter(|effect| effect.keeps_down())
-                .all(|effect| matches!(effect, Effect::Stop | Effect::Restart));
-            self.recorder.emit(Event::NodeStopping { service: node.clone() });
-            act(if is_gentle { Action::Stop } else { Action::Kill }).await?;
-        }
-        if to.is_paused && (status == Status::Running || is_started) {
-            act(Action::Pause).await?;
-        }
-        if !to.is_down && !to.is_paused {
-            nodes.borrow_mut().held.remove(node);
-        }
-        Ok(())
-    }
-
-    fn wanted_links(&self, nodes: &RefCell<Availability>) -> Vec<LinkFault> {
-        let mut wanted = Vec::new();
-        for (fault, injection) in
-            self.injections.iter().enumerate().filter(|(_, injection)| !injection.targets.is_empty())
-        {
-            if let Effect::Network(effect) = injection.fault.effect {
-                let links = self.links(effect, &injection.targets, nodes);
-                wanted.extend(links.into_iter().map(|(receiver, senders)| LinkFault {
-                    fault,
-                    receiver,
-                    senders,
-                    effect,
-                }));
-            }
-        }
-        wanted
-    }
-
-    /// Returns what it changed, if anything.
-    async fn damage(
-        &self,
-        fault: &DiskFault,
-        services: &[String],
-        nodes: &RefCell<Availability>,
-    ) -> Result<Option<String>> {
-        let is_harmful = match fault.damage {
-            Damage::Snapshot(_) => false,
-            // To wipe everything everywhere is only to start afresh.
-            Damage::Wipe => {
-                fault.is_live
-                    || fault.path.is_some()
-                    || self.plan.faults.path.is_some()
-                    || services.len() < self.conditions.len()
-            }
-            _ => true,
-        };
-        let mut details = Vec::new();
-        for (position, node) in services.iter().enumerate() {
-            let fault = fault.for_target(position, services.len(), &self.plan.faults)?;
-            // A running program may fail on the damage before we hear that it is done.
-            let mark_damaged = || {
-                if is_harmful && nodes.borrow_mut().damaged.insert(node.clone()) {
-                    self.recorder.emit(Event::NodeDamaged { service: node.clone() });
-                }
-            };
-            if fault.is_live {
-                mark_damaged();
-            }
-            if let Some(changed) = self.cluster.damage(node, &fault).await.map_err(|error| error.within(node))? {
-                mark_damaged();
-                details.push(format!("{node}: {changed}"));
-            }
-        }
-        Ok((!details.is_empty()).then(|| details.join("; ")))
-    }
-
     async fn statuses(&self, services: &[String]) -> Result<Vec<Status>> {
         try_join_all(services.iter().map(|node| self.cluster.status(node))).await
-    }
-
-    /// Between the owners of addresses, leaving out any address that a fault-free node has too.
-    fn links(&self, effect: NetworkFault, targets: &[String], nodes: &RefCell<Availability>) -> Links {
-        let owners = |nodes: Vec<&String>| {
-            Vec::from_iter(nodes.into_iter().map(|node| self.sharing.network_owner(node)).collect::<IndexSet<_>>())
-        };
-        let is_spared = |service: &&Service| !service.faults && !nodes.borrow().finished.contains(&service.name);
-        let spared = owners(self.plan.services.iter().filter(is_spared).map(|service| &service.name).collect());
-        let mut everyone = owners(self.conditions.keys().collect());
-        everyone.retain(|owner| !spared.contains(owner));
-        links::affected(effect, &owners(targets.iter().collect()), &everyone)
     }
 }

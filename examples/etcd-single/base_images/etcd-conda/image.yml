@@ -1,0 +1,1 @@
+conda: [bash, etcd=3.4.16]

@@ -1,0 +1,1 @@
+debian: [bash, coreutils, dash, grep, hostname, mariadb-server-core, sed]

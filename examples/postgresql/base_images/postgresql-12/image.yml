@@ -1,0 +1,1 @@
+conda: { tools: [bash, coreutils], server: [postgresql=12.3] }

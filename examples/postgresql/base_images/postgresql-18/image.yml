@@ -1,0 +1,1 @@
+conda: { tools: [bash, coreutils], server: [postgresql=18.4] }

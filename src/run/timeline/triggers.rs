@@ -1,0 +1,111 @@
+//! Holds a fault back until a service logs a line, takes a role or reaches an assertion.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::Timeline;
+use crate::backend::{Cluster, whole_lines};
+use crate::base::error::Result;
+use crate::record::{Assertion, AssertionKind, Event, SkipReason, logs};
+use crate::schedule::{Cue, Fault, TRIGGER, Trigger};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Triggers {
+    armed: Option<Armed>,
+    outputs: HashMap<String, Followed>,
+}
+
+struct Armed {
+    /// Its count goes down.
+    trigger: Trigger,
+    /// Whether the fault is aimed at the service that fires it, which must then be one that gets faults.
+    is_aimed_there: bool,
+    fire: oneshot::Sender<String>,
+}
+
+/// A node's output.
+#[derive(Default)]
+struct Followed {
+    pending: Vec<u8>,
+    latest: Option<SystemTime>,
+    /// When a node starts again, its last lines come a second time.
+    repeats_until: Option<SystemTime>,
+}
+
+impl<C: Cluster> Timeline<'_, C> {
+    /// It listens from its first poll. Returns why the fault is skipped, if it is.
+    pub(super) async fn await_trigger(&self, fault: &Fault) -> Result<Result<(), SkipReason>> {
+        let Some(trigger) = &fault.when else { return Ok(Ok(())) };
+        let (fire, fired) = oneshot::channel();
+        let is_aimed_there = fault.target.as_slice().iter().any(|target| target.word() == TRIGGER);
+        self.triggers.borrow_mut().armed = Some(Armed { trigger: trigger.clone(), is_aimed_there, fire });
+        self.injector.lock().await.prepare(fault).await?;
+
+        let patience = trigger.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0);
+        let outcome = self.work_ended.run_until_cancelled(timeout(patience, fired)).await;
+        self.triggers.borrow_mut().armed = None;
+        let cause = trigger.cue.to_string();
+        let Some(Ok(Ok(service))) = outcome else { return Ok(Err(SkipReason::NeverTriggered { cause })) };
+        self.say(format_args!("{service} {cause}"));
+        self.hit.borrow_mut().insert(TRIGGER.into(), vec![service.clone()]);
+        self.emit(Event::Triggered { service, cause });
+        Ok(Ok(()))
+    }
+
+    pub(super) fn notice_start(&self, node: &str) {
+        if let Some(followed) = self.triggers.borrow_mut().outputs.get_mut(node) {
+            (followed.pending, followed.repeats_until) = (Vec::new(), followed.latest);
+        }
+    }
+
+    /// Each line starts with its time.
+    pub(super) fn notice_output(&self, node: &str, piece: &[u8]) {
+        if !self.awaits_lines {
+            return;
+        }
+        let mut triggers = self.triggers.borrow_mut();
+        let followed = triggers.outputs.entry(node.into()).or_default();
+        let (lines, repeats_until) = (whole_lines(&mut followed.pending, piece), followed.repeats_until);
+        followed.latest = followed.latest.max(lines.last().and_then(|line| logs::time_of(line)));
+        drop(triggers);
+        let is_new = |line: &&String| repeats_until.is_none() || logs::time_of(line) > repeats_until;
+        for (_, line) in lines.iter().filter(is_new).filter_map(|line| line.split_once(' ')) {
+            self.notice_line(node, line);
+        }
+    }
+
+    pub(super) fn notice_line(&self, node: &str, line: &str) {
+        self.notice(node, |cue| cue.log_text().is_some_and(|text| line.contains(text)));
+    }
+
+    pub(super) fn notice_role(&self, node: &str, role: &str) {
+        self.notice(node, |cue| matches!(cue, Cue::Role(wanted) if wanted == role));
+    }
+
+    pub(super) fn notice_assertion(&self, Assertion { service, kind, name, condition, .. }: &Assertion) {
+        let is_reached = condition.is_some_and(|is_true| is_true || *kind != AssertionKind::Sometimes);
+        self.notice(service, |cue| is_reached && matches!(cue, Cue::Assertion(wanted) if wanted == name));
+    }
+
+    fn notice(&self, node: &str, is_its_cue: impl Fn(&Cue) -> bool) {
+        let armed = &mut self.triggers.borrow_mut().armed;
+        let is_last = |Armed { trigger, is_aimed_there, .. }: &mut Armed| {
+            let is_watched = || {
+                let watched = self.watched(trigger.service.as_ref(), trigger.except.as_ref()).unwrap_or_default();
+                let can_be_hit = self.run.plan.service(node).is_some_and(|service| service.faults);
+                watched.iter().any(|service| service == node) && (can_be_hit || !*is_aimed_there)
+            };
+            let counts = is_its_cue(&trigger.cue) && is_watched();
+            trigger.count -= usize::from(counts);
+            trigger.count == 0
+        };
+        if let Some(Armed { fire, .. }) = armed.take_if(is_last) {
+            let _ = fire.send(node.into());
+        }
+    }
+}
