@@ -47,7 +47,7 @@ class Openings:
 
     def update(self) -> bool:
         """Returns whether a file has been opened since the last time."""
-        before = self.counts.total()
+        before = sum(self.counts.values())
         with contextlib.suppress(BlockingIOError):
             while events := os.read(self.queue, 1 << 16):
                 offset = 0
@@ -56,7 +56,7 @@ class Openings:
                     if what & OPENED and watch != self.of_folder:
                         self.counts[watch] += 1
                     offset += 16 + name_length
-        return self.counts.total() != before
+        return sum(self.counts.values()) != before
 
 
 class Lease(NamedTuple):
