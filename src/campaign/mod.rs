@@ -7,6 +7,7 @@ mod test;
 mod traces;
 
 pub use matrix::{Cell, Matrix, matrix};
+pub use recovery_time::RecoveryTime;
 pub use replay::{ReplayOptions, Replays, Shrunk, replay};
 pub use test::{Test, TestOptions};
 pub use traces::{Conformance, ReplayedTrace, replay_traces};

@@ -124,7 +124,42 @@ fn percentile(mut values: Vec<f64>, percent: usize) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::base::yaml::Document;
+
+    fn timeline(faults: &[(&str, &str, f64, f64)], leaders: &[(&str, f64)]) -> Timeline {
+        let fault = |(kind, node, start, end): &(&str, &str, f64, f64)| json!({"kind": kind, "family": "node", "description": "", "services": [node], "start": start, "end": end});
+        let role = |(node, seconds): &(&str, f64)| json!({"service": node, "role": "leader", "seconds": seconds});
+        let (faults, roles) = (Vec::from_iter(faults.iter().map(fault)), Vec::from_iter(leaders.iter().map(role)));
+        serde_json::from_value(
+            json!({"name": "", "start": 0, "end": 0, "faults": faults, "roles": roles, "commands": []}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn only_a_fault_that_silenced_the_leader_for_long_enough_shows_a_failover() {
+        let plan = Plan::new("t".into(), Vec::new(), Document::parse("t".to_owned(), String::new()).unwrap());
+        let faults = [
+            ("throttle", "a", 1.0, 30.0),
+            ("kill", "c", 2.0, 30.0),
+            ("pause", "a", 3.0, 4.0),
+            ("kill", "a", 5.0, 30.0),
+            ("partition", "b", 40.0, 65.0),
+        ];
+        let seen = timeline(&faults, &[("a", 0.0), ("b", 12.0)]);
+        assert_eq!(failovers(&seen, "leader", &plan, Pace::default()), [7.0, 25.0]);
+    }
+
+    #[test]
+    fn an_outage_counts_from_the_healing_of_the_last_fault() {
+        let slices = [1, 0, 0, 0, 0, 0, 0, 1, 1, 1].map(|ok| json!({"ok": ok, "fail": 1, "info": 0}));
+        let activity = serde_json::from_value(json!({"start": 0, "end": 10, "slices": slices, "faults": []})).unwrap();
+        let seen = timeline(&[("kill", "a", 1.0, 3.0), ("pause", "b", 2.0, 4.5), ("kill", "a", 8.0, 8.5)], &[]);
+        assert_eq!(outages(&seen, &activity), [2.5, 0.0]);
+    }
 
     #[test]
     fn the_stored_time_follows_a_change_and_not_noise() {

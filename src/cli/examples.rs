@@ -15,7 +15,13 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("down", &["down replica_set --volumes"]),
     ("logs", &["logs replica_set database1 --follow"]),
     ("smoke", &["smoke replica_set --template register --keep"]),
-    ("test", &["test replica_set --template register --faults network,kill --duration 5m", "test mine --faults default,power_loss --runs 5"]),
+    (
+        "test",
+        &[
+            "test replica_set --template register --faults network,kill --duration 5m",
+            "test mine --faults default,power_loss --runs 5",
+        ],
+    ),
     ("replay", &["replay runs/replica_set/latest --shrink"]),
     ("report", &["report replica_set"]),
     ("check", &["check history history.jsonl --model cas-register"]),

@@ -9,6 +9,8 @@ use crate::base::error::{Error, Result};
 use crate::base::{files, yaml};
 
 const ATTEMPTS: usize = 5;
+/// A new network has its addresses before the engine lists it.
+const LISTING_DELAY: std::time::Duration = std::time::Duration::from_secs(1);
 
 impl Sandbox<'_> {
     pub(super) async fn create_containers(&self, compose: &serde_json::Value) -> Result<()> {
@@ -29,6 +31,9 @@ impl Sandbox<'_> {
             isolation::pin_names(&mut compose);
             files::write_atomically(&self.project.files[0], yaml::emit(&compose).as_bytes(), 0o644)?;
             let created = self.project.compose(&["up", "--no-start", "--no-build"]).await;
+            if created.is_err() {
+                tokio::time::sleep(LISTING_DELAY).await;
+            }
             match (&created, subnet) {
                 // Another run took the subnet between our look and our request.
                 (Err(_), Some(subnet)) if attempts < ATTEMPTS && self.user_of(subnet).await?.is_some() => {}

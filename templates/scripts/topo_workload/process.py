@@ -42,7 +42,7 @@ class Process(Generic[C]):
     ) -> None:
         """Each new connection goes to the next of `nodes`."""
         self.kind, self.history, self.is_driving = kind, history, is_driving
-        self.errors = (OSError, RefusedError, *kind.errors)
+        self.errors: tuple[type[Exception], ...] = (OSError, RefusedError, *kind.errors)
         # What the model wants to remember between operations.
         self.memory: dict[Any, Any] = {}
         self._nodes, self._node = cycle(nodes), ""

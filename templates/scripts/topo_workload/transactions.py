@@ -58,7 +58,9 @@ class Keyed(Transactional):
     @classmethod
     def act(cls, process: Process[Any]) -> None:
         draws = [process.draw() for _ in range(random.randint(1, cls.most_steps))]
-        choices = [[["r", key, None], [cls.write_word, key, value]] for key, value in draws]
+        choices: list[list[Step]] = [
+            [["r", key, None], [cls.write_word, key, value]] for key, value in draws
+        ]
         cls.transact(process, [random.choice(both) for both in choices])
 
     @classmethod
