@@ -1,5 +1,6 @@
 //! Chooses random faults: their kinds, their settings and their targets.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -27,11 +28,12 @@ pub struct RandomFaults<'a> {
     round: Vec<Turn>,
     rounds: usize,
     made: usize,
+    seen: BTreeSet<FaultKind>,
 }
 
 impl<'a> RandomFaults<'a> {
     pub fn new(plan: &'a Plan, options: &'a GeneratorOptions, nodes: &'a [Node], random: Rng) -> Self {
-        Self { plan, options, nodes, random, round: Vec::new(), rounds: 0, made: 0 }
+        Self { plan, options, nodes, random, round: Vec::new(), rounds: 0, made: 0, seen: BTreeSet::new() }
     }
 
     /// `None` if there are no kinds.
@@ -42,8 +44,13 @@ impl<'a> RandomFaults<'a> {
         self.round.pop()
     }
 
-    /// One that is not aimed at the leader: from this round if it has any that fits, and otherwise by chance.
+    /// One that is not aimed at the leader: of a kind that has not come yet, or from this round, or else by chance.
     pub fn turn_among(&mut self, fits: impl Fn(&FaultKind) -> bool) -> Option<Turn> {
+        let is_new = |turn: &&Turn| fits(&turn.kind) && !self.seen.contains(&turn.kind);
+        // The leader keeps its turn, which a short run may never get to.
+        if let Some(turn) = self.round.iter().filter(is_new).find(|turn| turn.is_at_leader) {
+            return Some(Turn { kind: turn.kind.clone(), is_at_leader: false });
+        }
         if let Some(place) = self.round.iter().rposition(|turn| !turn.is_at_leader && fits(&turn.kind)) {
             return Some(self.round.remove(place));
         }
@@ -71,6 +78,7 @@ impl<'a> RandomFaults<'a> {
 
     /// One fault, or a snapshot and its restore.
     pub fn make(&mut self, turn: &Turn) -> Vec<Fault> {
+        self.seen.insert(turn.kind.clone());
         let nodes = self.candidates(turn);
         let chosen = nodes[self.random.usize(..nodes.len())];
         let mut members: Vec<&Node> = nodes.iter().copied().filter(|node| node.group == chosen.group).collect();

@@ -5,12 +5,13 @@ use serde_json::json;
 use super::engine::{Container, Labels, Sharing};
 use super::isolation::{CLOCK_FOLDER, RUN_LABEL, SHARED_FOLDER};
 use super::sandbox::Sandbox;
-use crate::backend::Action;
+use crate::backend::{Action, Status};
 use crate::base::error::Result;
 use crate::base::tree::{Entry, Tree};
 use crate::schedule::{DiskFault, Effect, WrittenFault};
 
 const STOP_GRACE_SECONDS: i32 = 15;
+const PAUSE_ATTEMPTS: usize = 5;
 
 impl Sandbox<'_> {
     pub(super) async fn act_on(&self, container: &Container, action: Action) -> Result<()> {
@@ -24,7 +25,17 @@ impl Sandbox<'_> {
             Action::Kill => engine.kill(container).await,
             Action::CutPower => self.cut_power(container).await,
             Action::StallDisk(is_stalled) => self.stall_disk(node, is_stalled).await,
-            Action::Pause => engine.set_paused(container, true).await,
+            Action::Pause => {
+                // On a busy machine, the runtime gives up before every thread has been frozen.
+                for _ in 1..PAUSE_ATTEMPTS {
+                    if engine.set_paused(container, true).await.is_ok()
+                        || engine.status(container).await? != Status::Running
+                    {
+                        return Ok(());
+                    }
+                }
+                engine.set_paused(container, true).await
+            }
             Action::Resume => engine.set_paused(container, false).await,
             Action::LimitCpu(percent) => {
                 let current = engine.cpu_limit(container).await?;

@@ -50,6 +50,8 @@ impl<C: Cluster> Injector<'_, C> {
             is_paused: wanted.is_paused && !wanted.is_down,
             is_stalled: wanted.is_stalled && !wanted.is_down,
             power_losses: cuts.count(),
+            // Its threads need the processor to be frozen, to die and to start.
+            cpu_percent: wanted.cpu_percent.filter(|_| !wanted.is_down && !wanted.is_paused),
             ..wanted
         }
     }
@@ -69,8 +71,8 @@ impl<C: Cluster> Injector<'_, C> {
             upsets.pauses += usize::from(to.is_paused);
         }
         let act = async |action| self.cluster.act(node, action).await;
-        if to.cpu_percent != from.cpu_percent {
-            act(Action::LimitCpu(to.cpu_percent)).await?;
+        if to.cpu_percent.is_none() && from.cpu_percent.is_some() {
+            act(Action::LimitCpu(None)).await?;
         }
         if to.clock_milliseconds != from.clock_milliseconds {
             act(Action::MoveClock { milliseconds: to.clock_milliseconds }).await?;
@@ -102,6 +104,9 @@ impl<C: Cluster> Injector<'_, C> {
         }
         if to.is_paused && (status == Status::Running || is_started) {
             act(Action::Pause).await?;
+        }
+        if to.cpu_percent.is_some() && to.cpu_percent != from.cpu_percent {
+            act(Action::LimitCpu(to.cpu_percent)).await?;
         }
         if to.is_stalled && (is_thawed || !from.is_stalled) {
             act(Action::StallDisk(true)).await?;

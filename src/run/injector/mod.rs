@@ -121,9 +121,8 @@ impl<'a, C: Cluster> Injector<'a, C> {
             Effect::Kill | Effect::Stop | Effect::Restart => (0..services.len()).any(has_stopped).then(String::new),
             Effect::Pause => after.contains(&Status::Paused).then(String::new),
             // The backend has read the setting back.
-            Effect::Throttle { .. } | Effect::Clock { .. } => {
-                after.iter().any(|status| *status != Status::Stopped).then(String::new)
-            }
+            Effect::Throttle { .. } => after.contains(&Status::Running).then(String::new),
+            Effect::Clock { .. } => after.iter().any(|status| *status != Status::Stopped).then(String::new),
             Effect::Disk(disk) => self.damage(disk, aimed, nodes).await?,
         };
         if let Some(detail) = detail {
