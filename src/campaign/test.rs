@@ -10,7 +10,7 @@ use crate::base::progress::Progress;
 use crate::plan::{Plan, TestCommand};
 use crate::record::Results;
 use crate::run::{Keeping, Runner, Script};
-use crate::schedule::{Family, FaultKind, GeneratorOptions, Pace, Schedule, zone_named};
+use crate::schedule::{Family, FaultKind, GeneratorOptions, Pace, Schedule, Targets, zone_named};
 
 pub struct TestOptions {
     /// Its kinds, zones and pace are filled in from what is below.
@@ -37,6 +37,10 @@ impl Test {
         let mut kinds = FaultKind::parse_list(if names.is_empty() { &default } else { names }, &plan.faults)?;
         let is_named = |kind: &FaultKind| names.iter().any(|name| name.replace('-', "_") == kind.to_string());
         kinds.retain(|kind| !avoided.contains(kind) || is_named(kind));
+        let targets = options.generator.target.iter().flat_map(Targets::as_slice);
+        if let Some(spared) = targets.flat_map(|target| plan.services_called(target.word())).find(|it| !it.faults) {
+            return Err(Error::input(format!("{} is fault-free, so no fault may be aimed at it", spared.name)));
+        }
         options.generator.kinds = kinds;
         options.generator.zones = zones(plan, &options.zones)?;
         Ok(Self { options, avoided })

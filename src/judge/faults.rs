@@ -10,14 +10,20 @@ use crate::schedule::{Family, FaultKind};
 #[derive(Default)]
 pub struct Tally {
     in_effect: usize,
+    has_missed: bool,
+    /// Those that missed with no other fault in their way.
     missed: Vec<String>,
 }
 
 /// One of these may miss by chance. If all do, its command is wrong, or the data is not where topo can reach it.
 pub fn require_each_kind(findings: &mut Findings) {
-    for (kind, Tally { in_effect, missed }) in std::mem::take(&mut findings.fault_tallies) {
-        if in_effect == 0 && missed.len() > 1 && matches!(kind.family(), Family::Storage | Family::Custom) {
-            findings.doubt(format!("no {kind} took effect in {} tries: {}", missed.len(), missed[0]));
+    for (kind, Tally { in_effect, has_missed, missed }) in std::mem::take(&mut findings.fault_tallies) {
+        if in_effect > 0 || !has_missed || !matches!(kind.family(), Family::Storage | Family::Custom) {
+            continue;
+        }
+        match &missed[..] {
+            [first, _, ..] => findings.doubt(format!("no {kind} took effect in {} tries: {first}", missed.len())),
+            _ => findings.warn(format!("no {kind} took effect")),
         }
     }
 }
@@ -35,6 +41,7 @@ struct Begun {
     kind: FaultKind,
     is_confirmed: bool,
     is_optional: bool,
+    was_alone: bool,
     why_missed: Option<String>,
 }
 
@@ -52,8 +59,15 @@ impl Faults {
         match event {
             Event::FaultBegan { fault, id, kind, description, services, is_optional } => {
                 let (place, is_optional) = (self.spans.len(), *is_optional);
-                let begun =
-                    Begun { span: place, kind: kind.clone(), is_confirmed: false, is_optional, why_missed: None };
+                let was_alone = self.spans.iter().rev().all(|other| other.end.is_some());
+                let begun = Begun {
+                    span: place,
+                    kind: kind.clone(),
+                    is_confirmed: false,
+                    is_optional,
+                    was_alone,
+                    why_missed: None,
+                };
                 self.begun.insert(*fault, begun);
                 self.spans.push(span(id, kind, description.clone(), services));
             }
@@ -90,7 +104,7 @@ impl Faults {
             Mode::Replay if !is_optional => findings.doubt(description),
             _ => findings.note(description.to_owned()),
         };
-        for Begun { span, kind, is_confirmed, is_optional, why_missed } in self.begun.into_values() {
+        for Begun { span, kind, is_confirmed, is_optional, was_alone, why_missed } in self.begun.into_values() {
             let span = &mut self.spans[span];
             findings.faults_in_effect += usize::from(is_confirmed && kind != FaultKind::Snapshot);
             let tally = findings.fault_tallies.entry(kind).or_default();
@@ -98,7 +112,8 @@ impl Faults {
             if !is_confirmed {
                 let (services, why) = (std::mem::take(&mut span.services), why_missed.map(|why| format!(": {why}")));
                 span.description += &format!(" on {} had no effect{}", services.join(", "), why.unwrap_or_default());
-                tally.missed.push(span.description.clone());
+                tally.has_missed = true;
+                tally.missed.extend(was_alone.then(|| span.description.clone()));
                 missed(&span.description, is_optional, findings);
             }
         }

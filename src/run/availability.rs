@@ -27,6 +27,10 @@ pub struct Upsets {
 }
 
 impl Availability {
+    pub fn upsets_of(&self, node: &str) -> Upsets {
+        self.upsets.get(node).copied().unwrap_or_default()
+    }
+
     pub fn is_up(&self, node: &str) -> bool {
         !self.held.contains(node) && !self.exited.contains(node)
     }

@@ -295,6 +295,10 @@ impl Step {
             Self::Drive(drive) if !(1..=MAX_PARALLEL).contains(&drive.parallel) => {
                 ("drive.parallel", "expected 1 to 32")
             }
+            Self::Heal(id) if id == EVERYTHING => {
+                ids.values_mut().for_each(|is_in_force| *is_in_force = false);
+                return None;
+            }
             Self::Reset(_) => {
                 ids.clear();
                 return None;

@@ -70,6 +70,7 @@ fn nodes_are_killed_stopped_restarted_paused_throttled_and_moved_in_time() {
         wait: {log: serving, count: 7}
         n1: history => started started stopped started
         n2: history => started started stopped started
+        inject: {fault: throttle, percent: 1, target: n1}
         inject: {fault: pause, target: all}
         workload: reach n1 n2 spared => [spared]
         heal: all

@@ -6,7 +6,7 @@ const CUSTOM: &str = r#"
 faults:
   custom:
     mark: {inject: [bash, -c, 'echo $TOPO_TARGET >/data/mark'], heal: [rm, /data/mark], target: chief}
-    retire: {inject: [bash, -c, 'kill -9 -1'], stops: true}
+    retire: {inject: [bash, -c, '(sleep 2; kill -9 -1) &>/dev/null &'], stops: true}
     decline: {service: workload, inject: [bash, -c, 'echo not today; exit 1']}
     stick: {inject: ['true'], heal: [bash, -c, 'echo stuck; exit 1'], timeout: 2s}
 test_composer: [watchful]
@@ -30,7 +30,6 @@ fn a_custom_fault_is_injected_and_healed_even_across_a_kill() {
         heal: down
         run: {service: n2, exec: [cat, /data/mark], exit_code: 1}
         inject: {fault: retire, target: n1}
-        workload: reach n1 => []
         heal: all
         n1: history => started started";
     let lab = with_custom_faults("owned", 54);
@@ -41,7 +40,7 @@ fn a_custom_fault_is_injected_and_healed_even_across_a_kill() {
 #[test]
 fn a_custom_fault_that_fails_or_cannot_be_healed_is_never_valid() {
     let lab = with_custom_faults("balky", 55);
-    let ran = lab.0.run("topo test balky --faults mark,decline --duration 3s --fault-interval 300ms --runs 2 --seed 1");
+    let ran = lab.0.run("topo test balky --faults mark,decline --duration 3s --fault-interval 300ms --recovery-time 200ms --runs 2 --seed 1");
     ran.exits(3).says("no decline took effect").says("exited with code 1: not today").says("0 of 2 runs were valid");
     lab.replay("inject: {fault: stick, target: n1}").exits(3).says("stick on n1 could not be healed").says("stuck");
 }
@@ -95,7 +94,10 @@ fn a_fault_fires_on_a_line_a_role_or_an_assertion_and_on_nothing_older() {
          inject: {{fault: pause, target: n1, when: {{assertion: now, service: workload}}}}
          workload: reach n1 n2 spared => [spared]"
     );
-    lab.replay(&steps).exits(0).says("pause was skipped: no service logged `serving`").says("n2 became chief");
+    lab.replay(&steps)
+        .exits(0)
+        .says("pause was skipped: no service that gets faults logged `serving`")
+        .says("n2 became chief");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Power loss and disk stalls, and what is left of their disks.
 
 use crate::support::lab::Lab;
+use crate::support::podman::Podman;
 use crate::support::{Folder, project_path, wait_until};
 
 fn store(name: &str, subnet: u8, argument: &str) -> Lab {
@@ -57,8 +58,15 @@ fn a_stall_blocks_writes_and_a_power_loss_keeps_only_what_was_synced() {
         "heal: all".into(),
         shell("n1", show, "[kept]"),
         shell("n2", show, "[kept more lost late]"),
+        "inject: {fault: wipe, target: n1, path: /data/a}".into(),
+        "inject: {fault: power_loss, target: n1}".into(),
+        "inject: {id: stall, fault: disk_stall, target: n1}".into(),
+        "start: n1".into(),
+        shell("n1", show, "[]"),
     ];
-    Lab::new("outage", 52, 2).replay(&steps.join("\n")).exits(0);
+    let (lab, podman) = (Lab::new("outage", 52, 2), Podman::start());
+    lab.replay(&steps.join("\n")).exits(0);
+    lab.0.run(&podman.named("topo replay steps.yml")).exits(0);
 }
 
 #[test]

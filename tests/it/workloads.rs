@@ -53,6 +53,7 @@ fn clients_spread_over_the_nodes_and_one_that_hangs_is_left_behind() {
 fn a_mistake_in_a_client_is_never_valid() {
     let folder = Folder::new();
     record(&folder, "Incomplete", "").exits(1).says("Incomplete lacks add, read");
+    record(&folder, "Register", "idle").exits(1).says("without calling run");
     record(&folder, "Register", "typo").exits(1).says("no_such_method");
     record(&folder, "Register", "silent").exits(1).says("must return whether it made the change");
     record(&folder, "Register", "unanswered").exits(0);

@@ -173,4 +173,5 @@ class Incomplete(library.Set):
     pass
 
 
-library.run(globals()[os.environ["MODEL"]])
+if FLAW != "idle":
+    library.run(globals()[os.environ["MODEL"]])

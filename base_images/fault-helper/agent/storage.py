@@ -26,6 +26,8 @@ Job = dict[str, Any]
 # A volume in memory, which the engine mounts disks from. It is empty once this helper has gone, so
 # no node can ever get a device that has since become someone else's.
 DEVICES = Path("/devices")
+# Podman lets no container open a device in a volume.
+OWN_DEVICES = Path("/dev")
 FILES = Path("/files")
 MOUNTS = Path("/disks")
 # The file is sparse.
@@ -57,7 +59,7 @@ def device_number(text: str) -> int:
 class Disk:
     def __init__(self, run: str, name: str, device: int) -> None:
         self.run, self.device = run, device
-        self.node, self.folder = DEVICES / name, MOUNTS / name
+        self.node, self.folder = OWN_DEVICES / name, MOUNTS / name
         self.has_held_files = False
 
     def mount(self) -> None:
@@ -113,7 +115,7 @@ class Disk:
 
 def attach(file: int, node: Path) -> int:
     """Returns an open loop device for `file`."""
-    controller = open_device(DEVICES / "control", stat.S_IFCHR, LOOP_CONTROL)
+    controller = open_device(OWN_DEVICES / "loop-control", stat.S_IFCHR, LOOP_CONTROL)
     while True:
         number = Path(f"/sys/block/loop{fcntl.ioctl(controller, GET_FREE)}/dev").read_text()
         loop = open_device(node, stat.S_IFBLK, device_number(number))
@@ -136,8 +138,9 @@ def make_disk(run: str, name: str) -> Disk:
         file.truncate(DISK_BYTES)
         subprocess.run([*FORMAT, path], check=True)
         # It stays open for as long as this helper runs.
-        loop = attach(file.fileno(), DEVICES / name)
+        loop = attach(file.fileno(), OWN_DEVICES / name)
     disk = Disk(run, name, os.fstat(loop).st_rdev)
+    os.mknod(DEVICES / name, stat.S_IFBLK | 0o600, disk.device)
     disk.mount()
     # Servers and engines both treat an empty volume specially.
     (disk.folder / "lost+found").rmdir()

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::disks::Request;
 use super::engine::{Container, Labels, Sharing};
 use super::isolation::{CLOCK_FOLDER, RUN_LABEL, SHARED_FOLDER};
 use super::sandbox::Sandbox;
@@ -59,6 +60,8 @@ impl Sandbox<'_> {
         job["service"] = container.service.as_str().into();
         job["folders"] = volumes.iter().map(|(_, folder)| folder.as_str()).collect();
         let changed = self.helper.run(&job, Sharing::Volumes(&volumes)).await?;
+        // Otherwise a power loss would undo it.
+        self.ask_disks(Request::Sync, Some(&container.service)).await?;
         Ok(Some(changed).filter(|changed| !changed.is_empty()))
     }
 }

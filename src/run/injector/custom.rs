@@ -20,6 +20,7 @@ use crate::schedule::{Effect, Fault};
 const TARGET_VARIABLE: &str = "TOPO_TARGET";
 const DEFAULT_TIMEOUT: Period = Period(Duration::from_secs(30));
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const EXIT_POLL: Duration = Duration::from_millis(20);
 /// Above those of test commands.
 const FIRST_MARK: usize = 1 << 40;
 
@@ -45,8 +46,14 @@ impl<'a, C: Cluster> Injector<'a, C> {
     }
 
     /// Returns what it said, if it took effect on any target.
-    pub(super) async fn inject_custom(&mut self, number: usize, custom: &CustomFault) -> Result<Option<String>> {
+    pub(super) async fn inject_custom(
+        &mut self,
+        number: usize,
+        custom: &CustomFault,
+        nodes: &RefCell<Availability>,
+    ) -> Result<Option<String>> {
         let targets = self.injections[number].targets.clone();
+        let stops_before = Vec::from_iter(targets.iter().map(|target| nodes.borrow().upsets_of(target).stops));
         // A command that fails may have done half its work.
         self.injections[number].unhealed = targets.clone();
         let inject = async |target: &String| {
@@ -60,6 +67,9 @@ impl<'a, C: Cluster> Injector<'a, C> {
             Ok::<_, Error>(if has_stopped { said.or(Ok(String::new())) } else { said })
         };
         let outcomes = try_join_all(targets.iter().map(inject)).await?;
+        let stopping =
+            targets.into_iter().zip(stops_before).zip(&outcomes).filter(|(_, said)| custom.stops && said.is_ok());
+        self.injections[number].exits_due = stopping.map(|(due, _)| due).collect();
         if let Some(Err(why)) = outcomes.iter().find(|said| said.is_err()) {
             self.miss(number, why.clone());
         }
@@ -75,7 +85,11 @@ impl<'a, C: Cluster> Injector<'a, C> {
             Healing::PutOff if is_last => {}
             Healing::PutOff | Healing::GivenUp => return Ok(false),
         }
-        let deadline = Instant::now() + custom.timeout.unwrap_or(DEFAULT_TIMEOUT).0;
+        let patience = custom.timeout.unwrap_or(DEFAULT_TIMEOUT).0;
+        if !self.await_exits(number, patience, nodes).await {
+            return Ok(false);
+        }
+        let deadline = Instant::now() + patience;
         while let Some(target) = self.injections[number].unhealed.last().cloned() {
             match self.heal_one(custom, &target, nodes).await? {
                 Ok(_) => _ = self.injections[number].unhealed.pop(),
@@ -94,6 +108,20 @@ impl<'a, C: Cluster> Injector<'a, C> {
             }
         }
         Ok(true)
+    }
+
+    /// A target that is on its way out would otherwise exit after its healing. Returns false if another fault holds one back.
+    async fn await_exits(&self, number: usize, patience: Duration, nodes: &RefCell<Availability>) -> bool {
+        let deadline = Instant::now() + patience;
+        for (target, stops_before) in &self.injections[number].exits_due {
+            while nodes.borrow().upsets_of(target).stops == *stops_before && Instant::now() < deadline {
+                if self.conditions[target].is_paused || self.conditions[target].is_stalled {
+                    return false;
+                }
+                sleep(EXIT_POLL).await;
+            }
+        }
+        true
     }
 
     async fn heal_one(&self, custom: &CustomFault, target: &String, nodes: &RefCell<Availability>) -> Result<Said> {

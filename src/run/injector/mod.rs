@@ -37,6 +37,8 @@ pub struct Injection {
     /// For a custom fault, the targets whose healing has yet to succeed.
     unhealed: Vec<String>,
     healing: custom::Healing,
+    /// The targets that it should make exit, each with how often it had stopped before.
+    exits_due: Vec<(String, usize)>,
 }
 
 pub struct Injector<'a, C> {
@@ -96,9 +98,10 @@ impl<'a, C: Cluster> Injector<'a, C> {
             targets: services.clone(),
             unhealed: Vec::new(),
             healing: custom::Healing::Untried,
+            exits_due: Vec::new(),
         });
         if let Some(custom) = self.custom(&fault.effect) {
-            if let Some(said) = self.inject_custom(number, custom).await? {
+            if let Some(said) = self.inject_custom(number, custom, nodes).await? {
                 self.confirm(number, said);
             }
             if custom.is_instant() {
@@ -114,10 +117,9 @@ impl<'a, C: Cluster> Injector<'a, C> {
         // A node that had crashed by itself shows nothing of this fault.
         let has_stopped = |at: usize| after[at] == Status::Stopped && (before[at] != Status::Stopped || were_held[at]);
         let detail = match &fault.effect {
-            Effect::Network(_) | Effect::Custom(_) => None,
+            // These may come into effect later, when a node starts.
+            Effect::Network(_) | Effect::DiskStall | Effect::Custom(_) => None,
             Effect::PowerLoss => self.on_used_disk(number, aimed).await?,
-            Effect::DiskStall if aimed.iter().all(|node| self.conditions[node].is_down) => None,
-            Effect::DiskStall => self.on_used_disk(number, aimed).await?,
             Effect::Kill | Effect::Stop | Effect::Restart => (0..services.len()).any(has_stopped).then(String::new),
             Effect::Pause => after.contains(&Status::Paused).then(String::new),
             // The backend has read the setting back.
@@ -232,6 +234,13 @@ impl<'a, C: Cluster> Injector<'a, C> {
             self.confirm(number, String::new());
         }
         for number in 0..self.injections.len() {
+            let Injection { fault, targets, is_confirmed, .. } = &self.injections[number];
+            if fault.effect == Effect::DiskStall && !is_confirmed {
+                let stalled = Vec::from_iter(targets.iter().filter(|node| self.conditions[*node].is_stalled).cloned());
+                if !stalled.is_empty() && self.on_used_disk(number, &stalled).await?.is_some() {
+                    self.confirm(number, String::new());
+                }
+            }
             let is_due = self.injections[number].targets.is_empty() && self.injections[number].end.is_none();
             if is_due && self.heal_custom(number, nodes).await? {
                 self.injections[number].end = Some(self.recorder.now());

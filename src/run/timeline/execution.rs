@@ -111,7 +111,7 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     fn upsets(&self, service: &str) -> Upsets {
-        self.nodes.borrow().upsets.get(service).copied().unwrap_or_default()
+        self.nodes.borrow().upsets_of(service)
     }
 
     /// Whether what happened to its container explains how a command ended.

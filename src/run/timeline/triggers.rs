@@ -50,7 +50,10 @@ impl<C: Cluster> Timeline<'_, C> {
         let outcome = self.work_ended.run_until_cancelled(timeout(patience, fired)).await;
         self.triggers.borrow_mut().armed = None;
         let cause = trigger.cue.to_string();
-        let Some(Ok(Ok(service))) = outcome else { return Ok(Err(SkipReason::NeverTriggered { cause })) };
+        let Some(Ok(Ok(service))) = outcome else {
+            let cause = if is_aimed_there { format!("that gets faults {cause}") } else { cause };
+            return Ok(Err(SkipReason::NeverTriggered { cause }));
+        };
         self.say(format_args!("{service} {cause}"));
         self.hit.borrow_mut().insert(TRIGGER.into(), vec![service.clone()]);
         self.emit(Event::Triggered { service, cause });

@@ -18,6 +18,10 @@ class RefusedError(Exception):
         self.reconnect = reconnect
 
 
+class ClientMistakeError(BaseException):
+    """No list of `errors` may take it for the system's."""
+
+
 class Client(ABC):
     """One connection to one node. A single thread makes all its calls, which may be `async`."""
 
@@ -38,10 +42,9 @@ class Client(ABC):
     model: str
     options: Mapping[str, object] = {}
 
-    def __init__(self, node: str, is_driving: bool) -> None:
-        self.node = node
-        # False while it prepares or makes the final reads.
-        self.is_driving = is_driving
+    # These are set before `open`. It is not driving while it prepares or makes the final reads.
+    node: str
+    is_driving: bool
 
     def open(self) -> Any:  # noqa: B027
         """Connects to `self.node`."""
@@ -80,8 +83,17 @@ def as_number(value: object) -> object:
         return repr(value)
 
 
+def as_numbers(values: Any) -> list[object]:
+    if values and isinstance(values, (str, bytes)):
+        raise ClientMistakeError(f"a read must return a list of elements, not {values!r:.50}")
+    return [as_number(value) for value in values or []]
+
+
 def as_answer(value: object) -> bool:
-    """A forgotten `return` must not be taken for a no."""
-    if value is None:
-        raise TypeError("the client must return whether it made the change, and returned None")
-    return bool(value)
+    """A forgotten `return` must not be taken for a no, nor the text "0" for a yes."""
+    number = as_number(value)
+    if not isinstance(number, int):
+        raise ClientMistakeError(
+            f"a call must return whether it made the change, not {value!r:.50}"
+        )
+    return bool(number)

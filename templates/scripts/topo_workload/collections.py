@@ -10,7 +10,7 @@ from typing import Any
 from assertions import Assertion
 from history import Operation
 
-from .client import Client, as_answer, as_number
+from .client import Client, as_answer, as_number, as_numbers
 from .process import Process
 
 
@@ -39,12 +39,13 @@ class Set(Client):
         added = {event["value"] for event in events if (event["f"], event["type"]) == ("add", "ok")}
         reads = [process.persist(partial(read_set, process, key)) for key in process.keys_so_far()]
         lost = sorted(added.difference(*reads))
-        Assertion("Always", "No acknowledged add is lost").check(not lost, {"lost": lost[:20]})
+        if added:
+            Assertion("Always", "No acknowledged add is lost").check(not lost, {"lost": lost[:20]})
 
 
 def read_set(process: Process[Set], key: int) -> Operation:
     with process.reading("read", key=key) as read:
-        read.value = [as_number(element) for element in process.client.read(key) or []]
+        read.value = as_numbers(process.client.read(key))
     return read
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import random
@@ -28,23 +29,35 @@ FAIR_TRIES = 10
 
 def run(kind: type[Client]) -> NoReturn:
     """Does what the command's argument says: `prepare`, `drive` or `finish`."""
-    phases = {"prepare": prepare, "drive": drive, "finish": finish}
-    if len(sys.argv) != 2 or sys.argv[1] not in phases:
+    atexit.unregister(require_run)
+    if len(sys.argv) != 2 or sys.argv[1] not in PHASES:
         sys.exit(f"usage: {sys.argv[0]} prepare | drive | finish")
     if kind.__abstractmethods__:
         sys.exit(f"{kind.__name__} lacks {', '.join(sorted(kind.__abstractmethods__))}")
     name = kind.name or Path(sys.argv[0]).absolute().parent.name
     nodes, history = nodes_of(kind), History(name, final_reads=True, **kind.declaration())
-    or_leave(lambda: phases[sys.argv[1]](kind, history, nodes))
+    or_leave(lambda: PHASES[sys.argv[1]](kind, history, nodes))
     leave(0)
 
 
+@atexit.register
+def require_run() -> None:
+    """A file that only defines its client would pass, and have tested nothing."""
+    if sys.argv[1:] in [[phase] for phase in PHASES]:
+        print(f"{sys.argv[0]} ended without calling run(CLIENT)", file=sys.stderr)
+        leave(1)
+
+
 def nodes_of(kind: type[Client]) -> list[str]:
-    if chosen := os.environ.get("TOPO_NODES"):
-        return chosen.split(",")
-    if kind.nodes and not isinstance(kind.nodes, str):
-        return list(kind.nodes)
     groups: dict[str, list[str]] = json.loads(SERVICES.read_text()) if SERVICES.exists() else {}
+    listed = [] if isinstance(kind.nodes, str) else list(kind.nodes)
+    if chosen := os.environ.get("TOPO_NODES"):
+        known = [*listed, *(node for nodes in groups.values() for node in nodes)]
+        if unknown := [node for node in chosen.split(",") if known and node not in known]:
+            sys.exit(f"TOPO_NODES has {unknown[0]!r}, which is not one of {known}")
+        return chosen.split(",")
+    if listed:
+        return listed
     groups.pop("workload", None)
     group = str(kind.nodes or next(iter(groups), ""))
     if group not in groups:
@@ -91,6 +104,9 @@ def finish(kind: type[Client], history: History, nodes: list[str]) -> None:
     history.finish_final_reads()
 
 
+PHASES = {"prepare": prepare, "drive": drive, "finish": finish}
+
+
 def broken_function(history: History) -> str | None:
     """A mistake in one of the client's calls must not leave the others to pass for a test."""
     successes: Counter[str] = Counter()
@@ -108,9 +124,10 @@ def broken_function(history: History) -> str | None:
 def or_leave(work: Callable[..., None], *arguments: object) -> None:
     try:
         work(*arguments)
-    except BaseException:
+    except BaseException as error:
         traceback.print_exc()
-        print("If the system may cause this, add it to the client's `errors`.", file=sys.stderr)
+        if isinstance(error, Exception):
+            print("If the system may cause this, add it to the client's `errors`.", file=sys.stderr)
         leave(1)
 
 

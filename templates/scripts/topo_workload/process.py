@@ -126,8 +126,8 @@ class Process(Generic[C]):
                 return
             self._node = next(self._nodes)
             timeout = max(self.kind.timeout, 0 if self.is_driving else PATIENT_SECONDS)
-            client = self.kind(self._node, self.is_driving)
-            client.timeout = timeout
+            client = self.kind()
+            client.node, client.is_driving, client.timeout = self._node, self.is_driving, timeout
             self._connection = Connection(client, timeout)
             try:
                 self.client.open()

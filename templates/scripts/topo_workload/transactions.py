@@ -12,7 +12,7 @@ from typing import Any
 from assertions import Assertion
 from history import Operation
 
-from .client import Client, RefusedError, as_number
+from .client import Client, RefusedError, as_number, as_numbers
 from .process import Process, describe
 
 Step = list[Any]
@@ -107,7 +107,7 @@ class ListAppend(Keyed):
     @classmethod
     def take_step(cls, process: Process[ListAppend], f: str, key: int, value: Any) -> object:
         if f == "r":
-            return [as_number(element) for element in process.client.read(key) or []]
+            return as_numbers(process.client.read(key))
         process.client.append(key, value)
         return value
 
@@ -115,7 +115,9 @@ class ListAppend(Keyed):
     def read_finally(cls, process: Process[ListAppend]) -> None:
         appended = {element for f, _, element in steps_so_far(process, "ok") if f == "append"}
         lost = sorted(appended.difference(*(elements for _, _, elements in cls.read_all(process))))
-        Assertion("Always", "No acknowledged append is lost").check(not lost, {"lost": lost[:20]})
+        if appended:
+            assertion = Assertion("Always", "No acknowledged append is lost")
+            assertion.check(not lost, {"lost": lost[:20]})
 
 
 class ReadWriteRegisters(Keyed):
