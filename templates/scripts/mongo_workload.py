@@ -11,7 +11,7 @@ from pymongo.errors import PyMongoError, ServerSelectionTimeoutError
 from pymongo.read_concern import ReadConcern
 
 from form_cluster import CLUSTER, Document
-from topo_workload import Client
+from topo_workload import Client, Set
 
 WRITE_CONFLICT = 112
 
@@ -34,6 +34,17 @@ class Mongo(Client):
 
     def is_refusal(self, error: Exception) -> bool:
         return isinstance(error, ServerSelectionTimeoutError)
+
+
+class MongoSets(Mongo, Set):
+    """Each set is an array in one document."""
+
+    def add(self, key: int, element: int) -> None:
+        self.collection.update_one({"_id": key}, {"$push": {"elements": element}}, upsert=True)
+
+    def read(self, key: int) -> object:
+        document = self.collection.find_one({"_id": key})
+        return document["elements"] if document else []
 
 
 class MongoTransactions(Mongo):
@@ -72,7 +83,7 @@ def connect(address: str, is_driving: bool) -> MongoClient[Document]:
     concern = settings(is_driving).get("WRITE_CONCERN", "majority")
     preference = settings(is_driving).get("READ_PREFERENCE", "primary")
     # Only a primary serves linearizable reads.
-    strongest = "linearizable" if preference == "primary" else "majority"
+    strongest = "linearizable" if preference == "primary" and CLUSTER["sets"] else "majority"
     login = CLUSTER["login"] or {}
     return MongoClient(
         address,

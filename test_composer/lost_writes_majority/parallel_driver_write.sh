@@ -1,2 +1,2 @@
 #!/usr/bin/env bash
-PYTHONPATH=/scripts exec python3 "$(dirname "$0")/helper_writes.py" write majority
+WRITE_CONCERN=majority PYTHONPATH=/scripts exec python3 "$(dirname "$0")/helper_writes.py" drive

@@ -1,2 +1,2 @@
 #!/usr/bin/env bash
-PYTHONPATH=/scripts exec python3 "$(dirname "$0")/helper_writes.py" write 1
+WRITE_CONCERN=1 PYTHONPATH=/scripts exec python3 "$(dirname "$0")/helper_writes.py" drive

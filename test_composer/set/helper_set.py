@@ -1,18 +1,11 @@
 """Adds unique elements to sets and reads them, so that a lost or stale write shows."""
 
-from mongo_workload import Mongo
-from topo_workload import Set, run
+from mongo_workload import MongoSets
+from topo_workload import run
 
 
-class Arrays(Mongo, Set):
+class Sets(MongoSets):
     name = "set"
 
-    def add(self, key: int, element: int) -> None:
-        self.collection.update_one({"_id": key}, {"$push": {"elements": element}}, upsert=True)
 
-    def read(self, key: int) -> object:
-        document = self.collection.find_one({"_id": key})
-        return document["elements"] if document else []
-
-
-run(Arrays)
+run(Sets)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from history import Operation
 
 if TYPE_CHECKING:
     from .process import Process
@@ -71,6 +74,29 @@ class Client(ABC):
     @classmethod  # noqa: B027
     def read_finally(cls, process: Process[Any]) -> None:
         """Reads all that was written."""
+
+
+class ReadByKey(Client):
+    """For the models in which one read shows all that a key holds."""
+
+    @classmethod
+    def read_key(cls, process: Process[Any], key: int) -> Operation:
+        with process.reading("read", key=key) as read:
+            read.value = cls.as_recorded(process.client.read(key))
+        return read
+
+    @staticmethod
+    def as_recorded(value: Any) -> object:
+        return as_number(value)
+
+    @classmethod
+    def read_every_key(cls, process: Process[Any]) -> list[Any]:
+        keys = sorted({event["key"] for event in process.history.events() if "key" in event})
+        return [process.persist(partial(cls.read_key, process, key)) for key in keys]
+
+    @classmethod
+    def read_finally(cls, process: Process[Any]) -> None:
+        cls.read_every_key(process)
 
 
 def as_number(value: object) -> object:

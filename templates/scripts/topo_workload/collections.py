@@ -10,12 +10,13 @@ from typing import Any
 from assertions import Assertion
 from history import Operation
 
-from .client import Client, as_answer, as_number, as_numbers
+from .client import Client, ReadByKey, as_answer, as_number, as_numbers
 from .process import Process
 
 
-class Set(Client):
+class Set(ReadByKey):
     model = "set-full"
+    assertion = "No acknowledged add is lost"
 
     @abstractmethod
     def add(self, key: int, element: int) -> Any: ...
@@ -28,7 +29,7 @@ class Set(Client):
     def act(cls, process: Process[Set]) -> None:
         key, element = process.draw()
         if random.random() < 0.25:
-            read_set(process, key)
+            cls.read_key(process, key)
             return
         with process.writing("add", element, key=key):
             process.client.add(key, element)
@@ -37,19 +38,16 @@ class Set(Client):
     def read_finally(cls, process: Process[Set]) -> None:
         events = process.history.events()
         added = {event["value"] for event in events if (event["f"], event["type"]) == ("add", "ok")}
-        reads = [process.persist(partial(read_set, process, key)) for key in process.keys_so_far()]
-        lost = sorted(added.difference(*reads))
+        lost = sorted(added.difference(*cls.read_every_key(process)))
         if added:
-            Assertion("Always", "No acknowledged add is lost").check(not lost, {"lost": lost[:20]})
+            Assertion("Always", cls.assertion).check(not lost, {"lost": lost[:20]})
+
+    @staticmethod
+    def as_recorded(value: Any) -> object:
+        return as_numbers(value)
 
 
-def read_set(process: Process[Set], key: int) -> Operation:
-    with process.reading("read", key=key) as read:
-        read.value = as_numbers(process.client.read(key))
-    return read
-
-
-class Counter(Client):
+class Counter(ReadByKey):
     model = "counter"
 
     @abstractmethod
@@ -63,21 +61,14 @@ class Counter(Client):
     def act(cls, process: Process[Counter]) -> None:
         key, _ = process.draw()
         if random.random() < 0.5:
-            read_counter(process, key)
+            cls.read_key(process, key)
             return
         with process.writing("add", random.randint(1, 5), key=key) as add:
             process.client.add(key, add.value)
 
-    @classmethod
-    def read_finally(cls, process: Process[Counter]) -> None:
-        for key in process.keys_so_far():
-            process.persist(partial(read_counter, process, key))
-
-
-def read_counter(process: Process[Counter], key: int) -> Operation:
-    with process.reading("read", key=key) as read:
-        read.value = as_number(process.client.read(key) or 0)
-    return read
+    @staticmethod
+    def as_recorded(value: Any) -> object:
+        return as_number(value or 0)
 
 
 class Queue(Client):
@@ -124,7 +115,7 @@ class UniqueIds(Client):
             generate.value = made if isinstance(made, (int, str, type(None))) else repr(made)
 
 
-class Idempotence(Client):
+class Idempotence(ReadByKey):
     model = "idempotence"
     keys_at_once = 4
     operations_per_key = 6
@@ -141,18 +132,7 @@ class Idempotence(Client):
     def act(cls, process: Process[Idempotence]) -> None:
         key, content = process.draw()
         if random.random() < 0.5:
-            read_record(process, key)
+            cls.read_key(process, key)
             return
         with process.writing("create", content, key=key) as create:
             create.value = as_answer(process.client.create(key, content))
-
-    @classmethod
-    def read_finally(cls, process: Process[Idempotence]) -> None:
-        for key in process.keys_so_far():
-            process.persist(partial(read_record, process, key))
-
-
-def read_record(process: Process[Idempotence], key: int) -> Operation:
-    with process.reading("read", key=key) as read:
-        read.value = as_number(process.client.read(key))
-    return read

@@ -61,9 +61,6 @@ class Process(Generic[C]):
         generation = value // (width * self.kind.operations_per_key)
         return generation * width + random.randrange(width), value
 
-    def keys_so_far(self) -> list[int]:
-        return sorted({event["key"] for event in self.history.events() if "key" in event})
-
     def reading(self, f: str, value: Any = None, **keys: object) -> Recording:
         """An operation that changes nothing, and so has failed unless it succeeds."""
         return self._record(f, value, keys, Operation.fail)

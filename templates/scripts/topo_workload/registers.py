@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import random
 from abc import abstractmethod
-from functools import partial
 from typing import Any
 
 from history import Operation
 
-from .client import Client, as_answer, as_number
+from .client import Client, ReadByKey, as_answer
 from .process import Process
 
 
-class Register(Client):
+class Register(ReadByKey):
     """It may also have `cas(key, old, new)`, which returns whether the value was `old`."""
 
     model = "cas-register"
@@ -33,25 +32,14 @@ class Register(Client):
             with process.writing("write", value, key=key):
                 process.client.write(key, value)
             return
-        old = read_register(process, key).value
+        old = cls.read_key(process, key).value
         if chance > 0.6 and hasattr(cls, "cas") and isinstance(old, int):
             with process.writing("cas", [old, value], key=key) as cas:
                 if not as_answer(process.client.cas(key, old, value)):
                     cas.fail("mismatch")
 
-    @classmethod
-    def read_finally(cls, process: Process[Register]) -> None:
-        for key in process.keys_so_far():
-            process.persist(partial(read_register, process, key))
 
-
-def read_register(process: Process[Register], key: int) -> Operation:
-    with process.reading("read", key=key) as read:
-        read.value = as_number(process.client.read(key))
-    return read
-
-
-class KeyValue(Client):
+class KeyValue(ReadByKey):
     model = "kv"
     keys_at_once = 4
     operations_per_key = 50
@@ -70,22 +58,17 @@ class KeyValue(Client):
     def act(cls, process: Process[KeyValue]) -> None:
         (key, value), f = process.draw(), random.choice(["get", "get", "put", "append"])
         if f == "get":
-            get_text(process, key)
+            cls.read_key(process, key)
             return
         with process.writing(f, f"{value} ", key=key) as write:
             getattr(process.client, f)(key, write.value)
 
     @classmethod
-    def read_finally(cls, process: Process[KeyValue]) -> None:
-        for key in process.keys_so_far():
-            process.persist(partial(get_text, process, key))
-
-
-def get_text(process: Process[KeyValue], key: int) -> Operation:
-    with process.reading("get", key=key) as get:
-        text = process.client.get(key) or ""
-        get.value = text.decode(errors="replace") if isinstance(text, bytes) else text
-    return get
+    def read_key(cls, process: Process[KeyValue], key: int) -> Operation:
+        with process.reading("get", key=key) as get:
+            text = process.client.get(key) or ""
+            get.value = text.decode(errors="replace") if isinstance(text, bytes) else text
+        return get
 
 
 class Mutex(Client):
