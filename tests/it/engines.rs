@@ -144,18 +144,17 @@ fn a_clock_fault_on_a_static_program_is_refused_before_any_step() {
 
 #[test]
 fn a_fault_that_the_kernel_refuses_is_named_before_any_cluster_starts() {
-    let folder = Folder::with_compose("refused", "  db: {image: shell, command: [sleep, infinity]}");
-    // A helper whose nft fails, as it does on a kernel without nftables.
+    let folder = Folder::with_compose("refused", "  db: {image: shell, command: [sleep, infinity], volumes: [/data]}");
+    // A helper that is refused, as on a kernel without nftables or loop devices.
     let helper = crate::support::project_path("base_images/fault-helper");
     folder.ok(&format!("cp -r '{}' base_images", helper.display()));
-    folder.write_script("base_images/fault-helper/nft", "#!/usr/bin/python3\nraise SystemExit('no such protocol')\n");
-    folder.append("base_images/fault-helper/image.yml", "  /usr/local/sbin/nft: nft\n");
+    folder.ok("cd base_images/fault-helper/agent; sed -i 's/hook input/hook absent/' network.py");
+    folder.ok("cd base_images/fault-helper/agent; sed -i 's/makedev(10, 237)/makedev(4095, 0)/' storage.py");
     folder.run("topo doctor").exits(0).says("cannot inject partition or loss (").never_says("delay");
-    folder
-        .run("topo test refused-compose.yml")
-        .exits(2)
-        .says("cannot inject partition or loss")
-        .says("no such protocol");
+    let ran = folder.run("topo test refused-compose.yml");
+    ran.exits(2).says("cannot inject partition or loss").says("unknown chain hook");
+    let ran = folder.run("topo test refused-compose.yml --faults power_loss");
+    ran.exits(2).says("cannot inject power_loss: cannot make a disk on a loop device");
     assert!(!folder.has("runs"));
 }
 
