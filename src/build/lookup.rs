@@ -43,7 +43,7 @@ impl Workspace {
     }
 
     /// Newest first.
-    pub(super) fn all_records(&self) -> Vec<RecordFile> {
+    pub fn all_records(&self) -> Vec<RecordFile> {
         let (mut files, mut of_runs) = (self.builds().all(), self.run_builds().all());
         of_runs.retain(|run| files.iter().all(|build| build.name != run.name));
         files.extend(of_runs);

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::Script;
 use crate::base::error::{Error, Result};
 use crate::plan::Plan;
-use crate::schedule::{Cue, Fault, FaultKind, Step, TRIGGER};
+use crate::schedule::{Cue, Fault, Step, TRIGGER};
 
 pub fn check(script: &Script, plan: &Plan) -> Result<()> {
     let Script::Given(schedule, document) = script else { return Ok(()) };
+    schedule.check_kinds(&plan.faults, *document)?;
     let mut ids = BTreeSet::new();
     for (position, step) in schedule.steps.iter().enumerate() {
         let Step::Inject(fault) = step else { continue };
@@ -27,11 +28,6 @@ fn problem(fault: &Fault, ids: &BTreeSet<&str>, plan: &Plan) -> Option<(&'static
         Error::input(format!("there is no service `{name}`")).suggest(name, plan.services.iter().map(|it| &it.name))
     };
     let is_known = |name: &str| ids.contains(name) || plan.services_called(name).next().is_some();
-    if let FaultKind::Custom(name) = fault.kind()
-        && !plan.faults.custom.contains_key(&name)
-    {
-        return Some(("fault", FaultKind::unknown(&name, &plan.faults)));
-    }
     let (inside, outside) = (&fault.clients.inside, &fault.clients.outside);
     for (key, name) in inside.iter().map(|name| ("inside", name)).chain(outside.iter().map(|name| ("outside", name))) {
         match plan.service(name) {

@@ -35,6 +35,7 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::base::json::{entries, items};
 use crate::base::yaml::{self, Document, Scalar};
+use crate::plan::faults::FaultProfile;
 
 pub const SCHEDULE_FILE: &str = "schedule.yml";
 const VERSION: u64 = 1;
@@ -256,6 +257,22 @@ impl Schedule {
 
     pub fn uses_points(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Hold(_) | Step::Fail(_) | Step::Crash(_)))
+    }
+
+    /// A name that is not built in must be one of the topology's own.
+    pub fn check_kinds(&self, profile: &FaultProfile, document: Option<&Document>) -> Result<()> {
+        for (position, step) in self.steps.iter().enumerate() {
+            if let Step::Inject(fault) = step
+                && let Effect::Custom(name) = &fault.effect
+                && !profile.custom.contains_key(name)
+            {
+                let place = ["steps", &position.to_string(), "inject", "fault"];
+                return Err(document
+                    .iter()
+                    .fold(FaultKind::unknown(name, profile), |error, it| it.locate(&place, error)));
+            }
+        }
+        Ok(())
     }
 
     pub fn cues(&self) -> impl Iterator<Item = &Cue> {

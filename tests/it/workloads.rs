@@ -10,8 +10,10 @@ const MODELS: &str =
 /// Runs the three phases, with two drivers.
 fn record(folder: &Folder, model: &str, flaw: &str) -> Ran {
     let (library, clients) = (project_path("templates/scripts"), project_path("tests/workloads/clients.py"));
+    // Each error costs its client a tenth of a second, or a timeout.
+    let seconds = if ["hangs", "unanswered"].contains(&flaw) { 3.0 } else { 0.7 };
     folder.run(&format!(
-        "export PYTHONPATH='{}' PYTHONPYCACHEPREFIX=$PWD/bytecode TOPO_HISTORIES=. TOPO_REHEARSAL=1 DRIVE_SECONDS=0.7
+        "export PYTHONPATH='{}' PYTHONPYCACHEPREFIX=$PWD/bytecode TOPO_HISTORIES=. TOPO_REHEARSAL=1 DRIVE_SECONDS={seconds}
          export MODEL={model} FLAW={flaw}; rm -f store workloads.*
          phase() {{ python3 '{}' $1; }}
          phase prepare; phase drive & phase drive; wait $!; phase finish",

@@ -82,6 +82,9 @@ pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let templates = Vec::from_iter(schedule.templates());
     let files = (!args.file.is_empty()).then_some(Wanted::Files(&args.file));
     let wanted = files.or(topology.as_deref().map(Wanted::Topology)).unwrap_or(Wanted::unnamed(&workspace.catalog));
+    if matches!(wanted, Wanted::Latest) && workspace.all_records().is_empty() {
+        schedule.check_kinds(&Default::default(), Some(&document))?;
+    }
     let build =
         workspace.build_to_run(wanted, &RunChanges { options, templates: &templates, is_in_place: false }).await?;
     let build = if schedule.trace { build.with_trace_logging()? } else { build };
