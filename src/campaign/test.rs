@@ -123,7 +123,8 @@ impl Test {
 
     fn script<'a>(&'a self, options: &'a GeneratorOptions) -> Script<'a> {
         let TestOptions { ref faults, ref templates, allows_unreached, .. } = self.options;
-        Script::Random { options, templates, are_kinds_chosen: !faults.is_empty(), allows_unreached }
+        let are_kinds_chosen = !faults.is_empty() && faults.iter().all(|name| name.trim() != "default");
+        Script::Random { options, templates, are_kinds_chosen, allows_unreached }
     }
 }
 

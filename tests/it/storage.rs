@@ -27,7 +27,7 @@ fn a_store_that_never_syncs_passes_under_kill_and_fails_under_power_loss() {
 #[test]
 fn a_store_that_syncs_passes_them_all_and_its_recovery_time_is_stored() {
     let lab = store("careful", 51, "sync");
-    let line = "topo test careful --duration 6s --seed 1 --env DRIVE_SECONDS=2 --faults kill,storage";
+    let line = "topo test careful --duration 6s --seed 1 --env DRIVE_SECONDS=2 --faults default,storage";
     let first = lab.0.ok(&format!("{line} --dry-run"));
     lab.0.run(line).exits(0).says("a recovery time of 10s, until one is measured");
     assert_eq!(lab.0.read("runs/careful/latest/schedule.yml"), first);
