@@ -17,7 +17,17 @@ const PASSING_ERRORS = new Set([
   "ReadConcernMajorityNotAvailableYet", "ShutdownInProgress", "SnapshotTooOld",
   "SnapshotUnavailable", "SocketException", "StaleChunkHistory", "StaleConfig", "StaleDbVersion",
   "StaleEpoch", "WriteConcernFailed", "WriteConflict",
+  "MultipleErrorsOccurred", "NoProgressMade", "PooledConnectionsDropped", "RemoteResultsUnavailable",
+  "TransactionExceededLifetimeLimitSeconds",
 ].map((name) => ErrorCodes[name]));
+// The shell is older than the servers, and has no names for these.
+Object.values({
+  AdmissionQueueOverflow: 433, ConnectionError: 384, ConnectionPoolExpired: 317,
+  InterruptedDueToStorageChange: 355, MigrationBlockingOperationCoordinatorCleaningUp: 406,
+  PooledConnectionAcquisitionExceededTimeLimit: 407, PooledConnectionAcquisitionRejected: 450,
+  RateLimitExceeded: 449, ResourceExhausted: 402, ShardCannotRefreshDueToLocksHeld: 343,
+  TemporarilyUnavailable: 365, TransactionParticipantFailedUnyield: 413, UpdatesStillPending: 412,
+}).forEach((code) => PASSING_ERRORS.add(code));
 
 // Thrown by a step that found the cluster not yet as it should become.
 class NotYet extends Error {}

@@ -6,6 +6,10 @@ from topo_workload import Register, run
 
 class Documents(Mongo, Register):
     name = "register"
+    # Each operation waits for a majority, and those that wait together share the cost.
+    concurrency = 8
+    rate = 400
+    keys_at_once = 4
 
     def read(self, key: int) -> object:
         document = self.collection.find_one({"_id": key})

@@ -76,6 +76,13 @@ fn the_built_in_checks_reject_a_broken_cluster() {
     folder.ok("topo up");
     command("first_prepare_collection").exits(0);
 
+    // A pool's timeout, for which the shell has no name, and a bad value, which no fault explains.
+    for (error, exit_code) in [(407, 0), (2, 1)] {
+        let once = format!(r#"mode: {{times: 1}}, data: {{failCommands: ["delete"], errorCode: {error}}}"#);
+        shell(&folder, &format!(r#"db.adminCommand({{configureFailPoint: "failCommand", {once}}}).ok"#));
+        command("parallel_driver_mongod_delete").exits(exit_code).says("delete failed");
+    }
+
     shell(&folder, "db.accounts.updateOne({_id: 0}, {$inc: {balance: 1}})");
     command("parallel_driver_mongod_transaction").exits(1).says("money made or lost");
     command("parallel_driver_mongod_pitread").exits(1).says("part of a transaction");
