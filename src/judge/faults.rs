@@ -9,16 +9,15 @@ use crate::schedule::{Family, FaultKind};
 /// How the faults of one kind have fared in a run.
 #[derive(Default)]
 pub struct Tally {
-    in_effect: usize,
-    has_missed: bool,
+    took_effect: bool,
     /// Those that missed with no other fault in their way.
     missed: Vec<String>,
 }
 
 /// One of these may miss by chance. If all do, its command is wrong, or the data is not where topo can reach it.
 pub fn require_each_kind(findings: &mut Findings) {
-    for (kind, Tally { in_effect, has_missed, missed }) in std::mem::take(&mut findings.fault_tallies) {
-        if in_effect > 0 || !has_missed || !matches!(kind.family(), Family::Storage | Family::Custom) {
+    for (kind, Tally { took_effect, missed }) in std::mem::take(&mut findings.fault_tallies) {
+        if took_effect || !matches!(kind.family(), Family::Storage | Family::Custom) {
             continue;
         }
         match &missed[..] {
@@ -108,11 +107,10 @@ impl Faults {
             let span = &mut self.spans[span];
             findings.faults_in_effect += usize::from(is_confirmed && kind != FaultKind::Snapshot);
             let tally = findings.fault_tallies.entry(kind).or_default();
-            tally.in_effect += usize::from(is_confirmed);
+            tally.took_effect |= is_confirmed;
             if !is_confirmed {
                 let (services, why) = (std::mem::take(&mut span.services), why_missed.map(|why| format!(": {why}")));
                 span.description += &format!(" on {} had no effect{}", services.join(", "), why.unwrap_or_default());
-                tally.has_missed = true;
                 tally.missed.extend(was_alone.then(|| span.description.clone()));
                 missed(&span.description, is_optional, findings);
             }

@@ -9,7 +9,7 @@ use crate::base::catalog::{Catalog, DataFolder, Folder};
 use crate::base::error::{Error, Result};
 use crate::base::files::MAX_TEXT_BYTES;
 use crate::base::tree::{Entry, Tree};
-use crate::plan::{Plan, PlanOptions, TEST_FOLDER};
+use crate::plan::{Plan, PlanOptions, Prefix, TEST_FOLDER};
 
 /// Near the top of a command, this names something without which it is left out.
 const NEEDS: &str = "# topo-needs:";
@@ -85,17 +85,22 @@ pub fn add_templates(
 
 /// Adds a command for each of the client's phases that the template has none for.
 fn with_client_commands(mut template: Tree) -> Result<Tree> {
-    const PHASES: [(&str, &str, &[&str]); 3] = [
-        ("prepare", "first_prepare.sh", &["first_"]),
-        ("drive", "parallel_driver_operations.sh", &["parallel_driver_", "serial_driver_", "singleton_driver_"]),
-        ("finish", "eventually_final_reads.sh", &["eventually_", "finally_"]),
-    ];
     let Some(Entry::File { content, .. }) = template.get(CLIENT_FILE) else { return Ok(template) };
     if !String::from_utf8_lossy(&content.head(MAX_TEXT_BYTES)?).contains(LIBRARY) {
         return Ok(template);
     }
-    for (phase, command, prefixes) in PHASES {
-        if !template.iter().any(|(path, _)| prefixes.iter().any(|prefix| path.starts_with(prefix))) {
+    let has = |is_meant: fn(Prefix) -> bool| template.iter().filter_map(|(path, _)| Prefix::of(path)).any(is_meant);
+    let phases = [
+        ("prepare", "first_prepare.sh", has(|prefix| prefix == Prefix::First)),
+        (
+            "drive",
+            "parallel_driver_operations.sh",
+            has(|prefix| prefix.runs_under_faults() && prefix != Prefix::Anytime),
+        ),
+        ("finish", "eventually_final_reads.sh", has(Prefix::is_closing)),
+    ];
+    for (phase, command, is_there) in phases {
+        if !is_there {
             let search = "PYTHONPATH=/scripts${PYTHONPATH:+:$PYTHONPATH}";
             let script = format!("#!/bin/sh\n{search} exec python3 \"${{0%/*}}/{CLIENT_FILE}\" {phase}\n");
             template.insert(command, Entry::script(script));

@@ -39,7 +39,7 @@ pub struct CustomFault {
     pub service: Option<String>,
     /// What a random run aims it at: a role, a service, `one`, `minority`, `majority` or `all`. The default is one.
     pub target: Option<String>,
-    /// Whether it may make its target exit. Healing then starts that again.
+    /// Whether `inject` makes its target exit. Healing waits for that, and starts it again.
     #[serde(default)]
     pub stops: bool,
     /// For each command. The default is 30s.

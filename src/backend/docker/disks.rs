@@ -143,9 +143,7 @@ impl Sandbox<'_> {
             };
             tokio::try_join!(engine.kill(container), cut_once_signalled)?;
         } else {
-            if engine.status(container).await? != Status::Stopped {
-                engine.kill(container).await?;
-            }
+            engine.kill_unless_stopped(container).await?;
             cut().await?;
         }
         self.ask_disks(Request::Restore, Some(node)).await.map(drop)

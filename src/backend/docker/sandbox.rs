@@ -171,9 +171,7 @@ impl Cluster for Sandbox<'_> {
             disks::release(&self.project.name, self.engine()).await?;
         }
         let halt = async |container: &Container| {
-            if self.engine().status(container).await? != Status::Stopped {
-                self.engine().kill(container).await?;
-            }
+            self.engine().kill_unless_stopped(container).await?;
             self.remove_link_agent(&container.service).await
         };
         try_join_all(self.all_containers().map(halt)).await.map(drop)

@@ -5,6 +5,7 @@ use bollard::query_parameters::EventsOptions;
 use futures_util::{Stream, StreamExt};
 
 use super::{Container, Engine, Labels};
+use crate::backend::Status;
 use crate::base::error::{Context, Result};
 
 pub struct ContainerEvent {
@@ -46,6 +47,10 @@ impl Engine {
             killed => killed.or_environment(format_args!("cannot kill {}", container.service))?,
         }
         self.wait(container).await.map(drop)
+    }
+
+    pub async fn kill_unless_stopped(&self, container: &Container) -> Result<()> {
+        if self.status(container).await? == Status::Stopped { Ok(()) } else { self.kill(container).await }
     }
 
     pub async fn wait(&self, container: &Container) -> Result<i64> {
