@@ -24,6 +24,7 @@ pub mod record;
 pub mod report;
 pub mod run;
 pub mod schedule;
+pub mod search;
 
 /// Property tests are quick, and the same on every run.
 #[cfg(test)]

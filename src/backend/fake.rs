@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Action, Answer, Backend, Cluster, ClusterOptions, FileKind, Found, Health, LinkFault, NotReady, Observation,
-    Program, Status, Stream,
+    Program, Room, Status, Stream,
 };
 use crate::base::error::{Error, Result};
 use crate::plan::Plan;
@@ -127,8 +127,8 @@ impl Cluster for FakeCluster<'_> {
         Ok(())
     }
 
-    async fn has_room_for_another(&self) -> bool {
-        true
+    async fn room(&self) -> Room {
+        Room { clusters: 2, cores: 2 }
     }
 
     async fn observe(&self, observer: Sender<Observation>) -> Result<()> {

@@ -14,7 +14,7 @@ pub use output::{Output, Stream, whole_lines};
 use tokio::sync::mpsc::Sender;
 
 use crate::base::error::Result;
-use crate::schedule::{Cue, DiskFault, FaultKind, NetworkFault};
+use crate::schedule::{DiskFault, FaultKind, NetworkFault};
 
 /// Somewhere to run one build.
 #[expect(async_fn_in_trait, reason = "a run stays on one task")]
@@ -40,10 +40,27 @@ pub struct ClusterOptions<'a> {
     pub holds_points: bool,
     /// Whether each node's data needs a disk of its own, which can be stalled and lose power.
     pub has_disks: bool,
-    /// Those of the schedule's triggers, which must be heard without delay.
-    pub cues: &'a [Cue],
-    /// Whether it starts while the cluster before it is still running.
-    pub is_early: bool,
+    pub listening: Listening,
+    /// Whether it may start while another of this process is running.
+    pub has_company: bool,
+}
+
+/// What must be heard of a cluster as it happens, besides its output and its assertions.
+#[derive(Clone, Default)]
+pub struct Listening {
+    /// Whether a fault may be waiting, so that nothing must be delayed.
+    pub is_alert: bool,
+    /// The lines of log files that hold any of these texts.
+    pub lines: Vec<String>,
+    pub coverage: bool,
+}
+
+/// How many clusters like one that is running the engine could run at once.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// With no effect on each other but sharing the processors. It is at least 1.
+    pub clusters: usize,
+    pub cores: usize,
 }
 
 /// One timeline's own nodes, with fresh data.
@@ -55,8 +72,7 @@ pub trait Cluster {
     /// Kills every node, and keeps what it wrote.
     async fn halt(&self) -> Result<()>;
     async fn remove(&self) -> Result<()>;
-    /// Whether another like it can run beside it, with no effect on either but sharing the processors.
-    async fn has_room_for_another(&self) -> bool;
+    async fn room(&self) -> Room;
 
     /// Sends all that has happened since `create`, and ends after [`Cluster::stop_observing`] with nothing unsent.
     async fn observe(&self, observer: Sender<Observation>) -> Result<()>;
@@ -220,10 +236,15 @@ pub enum Observation {
         node: String,
         line: String,
     },
-    /// A line of a log file that holds the text of a cue.
+    /// A line of a log file that holds a text that is listened for.
     AwaitedLine {
         node: String,
         line: String,
+    },
+    /// An instrumented program has taken these edges, which none in its node had taken before.
+    Covered {
+        node: String,
+        edges: Vec<u32>,
     },
     /// `is_unfinished` if its writer was still at it when observing stopped.
     SdkLine {

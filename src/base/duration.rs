@@ -16,6 +16,13 @@ const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 #[serde(try_from = "Scalar", into = "String")]
 pub struct Period(pub Duration);
 
+impl Period {
+    /// To the nearest hundredth of a second, so that it reads well.
+    pub fn about(seconds: f64) -> Self {
+        Self(Duration::from_millis((seconds * 100.0).round() as u64 * 10))
+    }
+}
+
 impl FromStr for Period {
     type Err = String;
 

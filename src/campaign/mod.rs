@@ -1,14 +1,20 @@
-//! Many runs of one build: a test, the matrix, repeats, shrinking, and a model's traces.
+//! Many runs of one build: a test, the matrix, repeats, shrinking, a hunt, and a model's traces.
 
+mod hunt;
 mod matrix;
 mod recovery_time;
 mod replay;
+mod shrink;
+mod symptoms;
 mod test;
 mod traces;
+mod trials;
 
+pub use hunt::{HuntOptions, Start, hunt, write_report};
 pub use matrix::{Cell, Matrix, matrix};
 pub use recovery_time::RecoveryTime;
-pub use replay::{ReplayOptions, Replays, Shrunk, replay};
+pub use replay::{Replays, Shrinking, Shrunk, replay, replay_shrunk};
+pub use shrink::Effort;
 pub use test::{Test, TestOptions};
 pub use traces::{Conformance, ReplayedTrace, replay_traces};
 

@@ -4,22 +4,27 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::shrink::{Effort, Failing, Measured, shrink};
+use super::symptoms;
+use super::trials::Trials;
 use crate::backend::Backend;
 use crate::base::error::{Error, Result};
 use crate::base::files::shown;
+use crate::base::progress::Silent;
 use crate::base::tree::Entry;
 use crate::base::yaml::Document;
-use crate::record::Results;
+use crate::record::{Results, folder};
 use crate::run::{Runner, Script};
-use crate::schedule::{Schedule, Shrinker};
+use crate::schedule::Schedule;
 
-pub struct ReplayOptions<'a> {
-    /// The results of the run that the schedule came from.
-    pub recorded: Option<&'a Results>,
-    pub repeat: u32,
-    /// Where to write the shrunk schedule, if it is to be shrunk first.
-    pub shrink_to: Option<PathBuf>,
-    pub most_shrinking_runs: usize,
+/// How often a schedule is run to see it fail, before it is taken to pass.
+const FIRST_TRIES: usize = 3;
+
+pub struct Shrinking {
+    /// Where to write the result.
+    pub path: PathBuf,
+    pub effort: Effort,
+    pub jobs: Option<usize>,
 }
 
 pub struct Replays {
@@ -38,88 +43,67 @@ pub struct Shrunk {
     pub faults: usize,
 }
 
-/// What failed when the schedule was first run.
-struct Failure {
-    property: String,
-    timeline: usize,
+/// The earliest property that failed, and in which timeline.
+fn failure_of(results: &Results) -> Option<(String, usize)> {
+    let earliest = symptoms::failures(results).into_iter().next()?;
+    Some((earliest.name.clone(), earliest.counterexample.as_ref()?.timeline))
 }
 
-impl Failure {
-    /// The earliest, since later ones are often its consequences.
-    fn of(results: &Results) -> Option<Self> {
-        let failures = results.failures().filter_map(|property| Some((property, property.counterexample.as_ref()?)));
-        let (property, first) = failures.min_by(|a, b| a.1.seconds.total_cmp(&b.1.seconds))?;
-        Some(Self { property: property.name.clone(), timeline: first.timeline })
-    }
-
-    fn is_in(&self, results: &Results) -> bool {
-        results.failures().any(|property| property.name == self.property)
-    }
-}
-
+/// `recorded` are the results of the run that the schedule came from.
 pub async fn replay(
     runner: &Runner<'_, impl Backend>,
-    schedule: &Schedule,
-    document: &Document,
-    options: ReplayOptions<'_>,
+    script: &Script<'_>,
+    recorded: Option<&Results>,
+    repeat: usize,
 ) -> Result<Replays> {
-    let mut failure = options.recorded.and_then(Failure::of);
-    let smaller;
-    let (mut script, mut shrunk) = (Script::Given(schedule, Some(document)), None);
-    if let Some(path) = &options.shrink_to {
-        if failure.is_none() {
-            failure = Failure::of(&runner.run(&script).await?.results);
-        }
-        let failure = failure
-            .as_ref()
-            .ok_or_else(|| Error::input("this schedule does not fail, so there is nothing to shrink"))?;
-        smaller = shrink(runner, schedule, failure, options.most_shrinking_runs).await;
-        Entry::text(smaller.to_yaml()).write(path)?;
-        shrunk = Some(Shrunk {
-            schedule: shown(path),
-            faults_before: schedule.faults().count(),
-            faults: smaller.faults().count(),
-        });
-        script = Script::Given(&smaller, None);
-    }
-
-    let has_failed = |results: &Results| match &failure {
-        Some(failure) => failure.is_in(results),
-        None => results.failures().next().is_some(),
-    };
-    let mut worst = runner.run(&script).await?.results;
+    let property = recorded.and_then(failure_of).map(|(property, _)| property);
+    let has_failed =
+        |results: &Results| results.failures().any(|failed| property.as_ref().is_none_or(|name| failed.name == *name));
+    let mut worst = runner.run(script).await?.results;
     let (mut runs, mut failed) = (1, usize::from(has_failed(&worst)));
-    while runs < options.repeat as usize && !runner.interruption.has_come() {
-        let results = runner.run(&script).await?.results;
+    while runs < repeat && !runner.interruption.has_come() {
+        let results = runner.run(script).await?.results;
         runs += 1;
         failed += usize::from(has_failed(&results));
         if results.verdict >= worst.verdict {
             worst = results;
         }
     }
-    Ok(Replays { worst, runs, failed, property: failure.map(|failure| failure.property), shrunk })
+    Ok(Replays { worst, runs, failed, property, shrunk: None })
 }
 
-async fn shrink(
+pub async fn replay_shrunk(
     runner: &Runner<'_, impl Backend>,
-    schedule: &Schedule,
-    failure: &Failure,
-    most_runs: usize,
-) -> Schedule {
-    let mut shrinker = Shrinker::new(schedule, failure.timeline.min(schedule.timelines().count().saturating_sub(1)));
-    for number in 1..=most_runs {
-        let Some(candidate) = shrinker.propose().filter(|_| !runner.interruption.has_come()) else {
-            return shrinker.best();
-        };
-        let (tried, known) = (candidate.faults().count(), shrinker.best().faults().count());
-        runner.progress.note(&format!("Shrinking, run {number}: {tried} of the {known} faults"));
-        match runner.run(&Script::Given(&candidate, None)).await {
-            Ok(judgement) if failure.is_in(&judgement.results) => shrinker.accept(),
-            Ok(_) => {}
-            // A step may make no sense without a fault that was left out.
-            Err(error) => runner.progress.warn(&error.message),
+    (schedule, document): (&Schedule, &Document),
+    recorded: Option<Results>,
+    Shrinking { path, effort, jobs }: Shrinking,
+) -> Result<Replays> {
+    let script = Script::Given(schedule, Some(document));
+    runner.check(&script).await?;
+    let mut failed = recorded.filter(|results| failure_of(results).is_some());
+    for _ in 0..FIRST_TRIES {
+        if failed.is_none() && !runner.interruption.has_come() {
+            failed = Some(runner.run(&script).await?.results).filter(|results| failure_of(results).is_some());
         }
     }
-    runner.progress.warn("--max-runs ran out, so a smaller schedule may exist");
-    shrinker.best()
+    let interrupted = || runner.interruption.has_come().then(|| Error::inconclusive("interrupted"));
+    let Some(((property, timeline), results)) = failed.as_ref().and_then(failure_of).zip(failed.as_ref()) else {
+        return Err(interrupted().unwrap_or(Error::input("this schedule does not fail, so there is nothing to shrink")));
+    };
+
+    let steps = schedule.timelines().take(timeline + 1).last().unwrap_or_default().to_vec();
+    let failing =
+        Failing { schedule: Schedule { steps, ..schedule.clone() }, property: &property, results, marks: &[] };
+    let (working_folder, name) = (runner.catalog.root(), &runner.plan.name);
+    let trials = Trials::new(runner, folder::of_runs(working_folder, name), jobs);
+    let nodes = script.survey(runner.plan, Vec::new(), &Silent)?.nodes;
+    let Measured { schedule: smaller, replays, reproduced, example } = shrink(&trials, failing, &nodes, effort).await;
+    Entry::text(smaller.to_yaml()).write(&path)?;
+
+    let shrunk =
+        Shrunk { schedule: shown(&path), faults_before: schedule.faults().count(), faults: smaller.faults().count() };
+    let unreplayed =
+        || Error::inconclusive(format!("{} is the smallest so far, and was not replayed", shrunk.schedule));
+    let worst = example.ok_or_else(unreplayed)?.keep(&folder::create(working_folder, name)?, runner)?;
+    Ok(Replays { worst, runs: replays, failed: reproduced, property: Some(property), shrunk: Some(shrunk) })
 }

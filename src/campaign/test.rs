@@ -121,7 +121,7 @@ impl Test {
         Ok(GeneratorOptions { seed, pace, ..generator.clone() })
     }
 
-    fn script<'a>(&'a self, options: &'a GeneratorOptions) -> Script<'a> {
+    pub(super) fn script<'a>(&'a self, options: &'a GeneratorOptions) -> Script<'a> {
         let TestOptions { ref faults, ref templates, allows_unreached, .. } = self.options;
         let are_kinds_chosen = !faults.is_empty() && faults.iter().all(|name| name.trim() != "default");
         Script::Random { options, templates, are_kinds_chosen, allows_unreached }
@@ -136,7 +136,7 @@ fn avoided_kinds(plan: &Plan) -> Result<Vec<FaultKind>> {
 }
 
 /// Each with what it is spared, which is nothing for one that was asked for.
-fn zones(plan: &Plan, named: &[String]) -> Result<Vec<(String, Vec<String>)>> {
+pub(super) fn zones(plan: &Plan, named: &[String]) -> Result<Vec<(String, Vec<String>)>> {
     if named.is_empty() {
         return Ok(plan.faults.zones.iter().map(|(name, zone)| (name.clone(), zone.avoid.clone())).collect());
     }

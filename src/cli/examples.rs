@@ -22,6 +22,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "test mine --faults default,power_loss --runs 5",
         ],
     ),
+    ("hunt", &["hunt mine --budget 10m", "hunt mine --resume --budget 1h"]),
     ("replay", &["replay runs/replica_set/latest --shrink"]),
     ("report", &["report replica_set"]),
     ("check", &["check history history.jsonl --model cas-register"]),

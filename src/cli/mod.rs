@@ -11,6 +11,7 @@ mod down;
 mod examples;
 mod exec;
 mod history;
+mod hunt;
 mod init;
 mod lint;
 mod list;
@@ -95,6 +96,8 @@ enum Command {
     Smoke(smoke::Args),
     /// Rehearse an Antithesis run: Test Composer under faults, in isolation
     Test(Box<test::Args>),
+    /// Search for failures, and shrink each to the smallest schedule that shows it
+    Hunt(Box<hunt::Args>),
     /// Run a schedule or a model checker's trace, or shrink a failing schedule
     Replay(replay::Args),
     /// Show a run's results again, and rewrite its HTML and JUnit reports
@@ -182,6 +185,7 @@ async fn run(command: Command, terminal: &Arc<Terminal>) -> Result<Outcome> {
         Command::Logs(args) => logs::run(args, terminal).await,
         Command::Smoke(args) => smoke::run(args, terminal).await,
         Command::Test(args) => test::run(*args, terminal).await,
+        Command::Hunt(args) => hunt::run(*args, terminal).await,
         Command::Replay(args) => replay::run(args, terminal).await,
         Command::Report(args) => report::run(args, terminal),
         Command::Check(command) => check::run(command, terminal),

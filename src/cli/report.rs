@@ -7,23 +7,31 @@ use super::terminal::{Terminal, plural, printable, table};
 use crate::base::error::{Error, Result};
 use crate::base::files::{Stored, shown};
 use crate::base::progress::Progress;
-use crate::record::folder::{EVENTS_FILE, REPORT_FILE, RESULTS_FILE};
+use crate::record::folder::{EVENTS_FILE, HUNT_FILE, LATEST_HUNT, REPORT_FILE, RESULTS_FILE};
+use crate::record::hunt::Hunt;
 use crate::record::{Property, Results, Smoke, Status};
-use crate::{report, run};
+use crate::{campaign, report, run};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's folder, or a topology's name for its latest run
+    /// A run's or a hunt's folder, or a topology's name for its latest run
     run: PathBuf,
 }
 
 pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
     let catalog = super::catalog()?;
     let (named, of_topology) = (catalog.named_path(&args.run), catalog.root().join("runs").join(&args.run));
-    let candidates = [named.clone(), named.join("latest"), of_topology.join("latest")];
+    let candidates = [named.clone(), named.join("latest"), of_topology.join("latest"), of_topology.join(LATEST_HUNT)];
     let unknown = || Error::input(format!("there is no run record at {}", shown(&args.run)));
-    let is_record = |folder: &PathBuf| [RESULTS_FILE, EVENTS_FILE].iter().any(|file| folder.join(file).exists());
+    let is_record =
+        |folder: &PathBuf| [RESULTS_FILE, EVENTS_FILE, HUNT_FILE].iter().any(|file| folder.join(file).exists());
     let folder = candidates.into_iter().find(is_record).ok_or_else(unknown)?;
+    if let Some(mut hunt) = Hunt::load(&folder.join(HUNT_FILE))? {
+        hunt.relocate(&folder);
+        campaign::write_report(&hunt, &folder, &catalog)?;
+        super::hunt::show(&hunt, terminal);
+        return Ok(None);
+    }
     let mut results = match saved_results(&folder)? {
         Some(results) => results,
         None if folder.join(EVENTS_FILE).exists() => run::judge_again(&folder)?.results,

@@ -55,18 +55,8 @@ pub struct Args {
     /// Run every template against every family of faults, each for --duration, and print one table
     #[arg(long, conflicts_with_all = ["faults", "keep", "runs"])]
     all: bool,
-    /// Run only this template, which is added for this run if the build lacks it; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    template: Vec<String>,
-    /// How many parallel drivers may run at once
-    #[arg(long, value_name = "N", default_value_t = Drive::default_parallel() as u64, value_parser = clap::value_parser!(u64).range(1..=MAX_PARALLEL as u64))]
-    parallel: u64,
-    /// Set a variable for the test commands, such as WRITE_CONCERN=1; it is kept in the schedule
-    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
-    env: Vec<(String, Scalar)>,
-    /// Make mongod log enough, and check each replica set's logs against RaftMongo
-    #[arg(long)]
-    trace: bool,
+    #[command(flatten)]
+    workload: WorkloadArgs,
     /// Show an always or reachable assertion that was never reached, and do not fail for it
     #[arg(long)]
     allow_unreached: bool,
@@ -76,6 +66,35 @@ pub struct Args {
     sandbox: SandboxArgs,
     #[command(flatten)]
     source: SourceArgs,
+}
+
+#[derive(clap::Args)]
+pub struct WorkloadArgs {
+    /// Run only this template, which is added for this run if the build lacks it; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub template: Vec<String>,
+    /// How many parallel drivers may run at once
+    #[arg(long, value_name = "N", default_value_t = Drive::default_parallel() as u64, value_parser = clap::value_parser!(u64).range(1..=MAX_PARALLEL as u64))]
+    parallel: u64,
+    /// Set a variable for the test commands, such as WRITE_CONCERN=1; it is kept in the schedule
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, Scalar)>,
+    /// Make mongod log enough, and check each replica set's logs against RaftMongo
+    #[arg(long)]
+    pub trace: bool,
+}
+
+impl WorkloadArgs {
+    /// The default seed is random.
+    pub fn generator(&self, seed: Option<u64>) -> GeneratorOptions {
+        GeneratorOptions {
+            seed: seed.unwrap_or_else(|| fastrand::u32(..).into()),
+            parallel: self.parallel as usize,
+            environment: self.env.iter().cloned().collect(),
+            trace: self.trace,
+            ..GeneratorOptions::default()
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -102,25 +121,30 @@ pub fn variable(pair: &str) -> Result<(String, Scalar), &'static str> {
     Ok((name.into(), value.into()))
 }
 
-fn pace(text: &str) -> Result<Period, String> {
+pub fn pace(text: &str) -> Result<Period, String> {
     let period: Period = text.parse()?;
     if period.0 < Duration::from_millis(100) { Err("expected at least 100ms".into()) } else { Ok(period) }
 }
 
+/// A misspelt kind should not cost a build.
+pub fn check_fault_names(names: &[String], source: &SourceArgs, workspace: &Workspace) -> Result<()> {
+    if FaultKind::parse_list(names, &FaultProfile::default()).is_err()
+        && let Some(plan) = source.plain_plan(workspace)
+    {
+        FaultKind::parse_list(names, &plan.faults)?;
+    }
+    Ok(())
+}
+
 pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
-    // A misspelt kind should not cost a build.
-    if FaultKind::parse_list(&args.faults, &FaultProfile::default()).is_err()
-        && let Some(plan) = args.source.plain_plan(&workspace)
-    {
-        FaultKind::parse_list(&args.faults, &plan.faults)?;
-    }
+    check_fault_names(&args.faults, &args.source, &workspace)?;
     let engine = if args.dry_run { None } else { Some(Engine::connect().await?) };
     let workspace = engine.iter().fold(workspace, Workspace::loading_into);
     let options = args.options();
-    let build = args.source.build(&args.template, &workspace).await?;
-    let build = if args.trace { build.with_trace_logging()? } else { build };
-    let generator = GeneratorOptions { trace: args.trace || build.plan.checks_trace, ..options.generator };
+    let build = args.source.build(&args.workload.template, &workspace).await?;
+    let build = if args.workload.trace { build.with_trace_logging()? } else { build };
+    let generator = GeneratorOptions { trace: args.workload.trace || build.plan.checks_trace, ..options.generator };
     let test = Test::new(TestOptions { generator, ..options }, &build.plan)?;
     if !args.all {
         test.check_kinds()?;
@@ -148,13 +172,10 @@ impl Args {
     fn options(&self) -> TestOptions {
         let targets: Vec<Target> = self.target.iter().cloned().map(Target::from).collect();
         let generator = GeneratorOptions {
-            seed: self.seed.unwrap_or_else(|| fastrand::u32(..).into()),
             duration: self.duration.0,
             target: (!targets.is_empty()).then_some(Targets::Several(targets)),
-            parallel: self.parallel as usize,
-            environment: self.env.iter().cloned().collect(),
             helix: self.helix,
-            ..GeneratorOptions::default()
+            ..self.workload.generator(self.seed)
         };
         TestOptions {
             generator,
@@ -162,7 +183,7 @@ impl Args {
             zones: self.zones.clone(),
             fault_interval: self.fault_interval,
             recovery_time: self.recovery_time,
-            templates: self.template.clone(),
+            templates: self.workload.template.clone(),
             allows_unreached: self.allow_unreached,
         }
     }

@@ -59,6 +59,26 @@ impl SourceArgs {
         Ok((wanted.source(catalog)?.ok_or_else(unnamed)?, BuildOptions { plan, ..BuildOptions::default() }))
     }
 
+    pub fn is_named(&self) -> bool {
+        self.name.named().is_some()
+    }
+
+    /// Names `topology`, unless one is named.
+    pub fn or_topology(mut self, topology: Option<String>) -> Self {
+        if !self.is_named() {
+            self.name.topology = topology;
+        }
+        self
+    }
+
+    /// With `options`, unless any are given.
+    pub fn or_options(mut self, options: PlanOptions, catalog: &Catalog) -> Self {
+        if self.options == PlanOptions::default() {
+            self.options = options.with_paths(|path| catalog.root().join(path));
+        }
+        self
+    }
+
     /// Without its options, and only if it is named and can be planned.
     pub fn plain_plan(&self, Workspace { catalog, settings, .. }: &Workspace) -> Option<Plan> {
         crate::build::plan(
@@ -109,9 +129,8 @@ impl ClusterArgs {
 /// What a run may reach outside its sandbox, and whether the sandbox may outlast it.
 #[derive(Clone, clap::Args)]
 pub struct SandboxArgs {
-    /// Let this compose key, such as privileged or network_mode, reach this machine; may be repeated
-    #[arg(long, value_name = "KEY[:SERVICE]", value_delimiter = ',')]
-    allow_host: Vec<String>,
+    #[command(flatten)]
+    host: HostArgs,
     /// If it fails, leave the cluster running, to look at with `topo exec`
     #[arg(long)]
     keep: bool,
@@ -122,6 +141,19 @@ impl SandboxArgs {
         if self.keep { Keeping::Wanted } else { Keeping::Never }
     }
 
+    pub fn apply_to(&self, workspace: Workspace) -> Workspace {
+        self.host.apply_to(workspace)
+    }
+}
+
+#[derive(Clone, clap::Args)]
+pub struct HostArgs {
+    /// Let this compose key, such as privileged or network_mode, reach this machine; may be repeated
+    #[arg(long, value_name = "KEY[:SERVICE]", value_delimiter = ',')]
+    allow_host: Vec<String>,
+}
+
+impl HostArgs {
     pub fn apply_to(&self, mut workspace: Workspace) -> Workspace {
         workspace.settings.allow_host.extend(self.allow_host.clone());
         workspace

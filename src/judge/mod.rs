@@ -8,6 +8,7 @@ mod checked;
 mod commands;
 mod faults;
 mod findings;
+pub mod hunt;
 mod nodes;
 mod single;
 mod smoke;
@@ -166,7 +167,10 @@ impl Judge {
         if header.wants_faults && findings.faults_in_effect == 0 {
             findings.doubt("faults were requested, and none took effect");
         }
-        faults::require_each_kind(findings);
+        // A hunt asks that of all its timelines together.
+        if header.mode != Mode::Hunt {
+            faults::require_each_kind(findings);
+        }
         if findings.conformed == 0 && self.timelines.iter().all(|timeline| timeline.commands.is_empty()) {
             findings.doubt(match findings.commands_found {
                 0 => "no container holds a test command, so nothing exercised the system",

@@ -232,6 +232,8 @@ pub enum Mode {
     Test,
     /// The schedule was given.
     Replay,
+    /// A search chose the faults as it went.
+    Hunt,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,9 @@ pub const EVENTS_FILE: &str = "events.jsonl";
 pub const RESULTS_FILE: &str = "results.json";
 pub const REPORT_FILE: &str = "report.html";
 pub const JUNIT_FILE: &str = "junit.xml";
+pub const HUNT_FILE: &str = "hunt.json";
+pub const SEARCH_FILE: &str = "search.json";
+pub const LATEST_HUNT: &str = "latest-hunt";
 /// In the folder of a cluster that was left running: a link to its timeline's logs.
 pub const KEPT_LINK: &str = ".topo-kept";
 
@@ -32,9 +35,17 @@ pub fn of_runs(working_folder: &Path, name: &str) -> PathBuf {
 }
 
 pub fn create(working_folder: &Path, name: &str) -> Result<PathBuf> {
-    let parent = of_runs(working_folder, name);
+    create_linked(of_runs(working_folder, name), "", "latest")
+}
+
+pub fn create_for_hunt(working_folder: &Path, name: &str) -> Result<PathBuf> {
+    create_linked(of_runs(working_folder, name), "hunt-", LATEST_HUNT)
+}
+
+fn create_linked(parent: PathBuf, prefix: &str, link: &str) -> Result<PathBuf> {
     files::create_folder(&parent)?;
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace([':', '-'], "");
+    let time = format!("{prefix}{time}");
     let mut id = time.clone();
     for attempt in 2.. {
         match fs::create_dir(parent.join(&id)) {
@@ -46,6 +57,6 @@ pub fn create(working_folder: &Path, name: &str) -> Result<PathBuf> {
         }
     }
     // A run that starts in the same instant may win the link, which is as good.
-    let _ = Entry::Link(id.clone()).write(&parent.join("latest"));
+    let _ = Entry::Link(id.clone()).write(&parent.join(link));
     Ok(parent.join(id))
 }

@@ -13,7 +13,7 @@ pub const COMMANDS_LOG: &str = "commands.log";
 pub const LINES_IN_AN_ERROR: usize = 12;
 const LINES_BEFORE: usize = 10;
 const LINES_AFTER: usize = 5;
-const LONGEST_LINE: usize = 400;
+pub const LONGEST_LINE: usize = 400;
 /// mongod's first lines run to several kilobytes.
 const LONGEST_LINE_IN_AN_ERROR: usize = 600;
 

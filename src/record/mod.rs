@@ -4,10 +4,12 @@ mod checked;
 mod event;
 mod event_log;
 pub mod folder;
+pub mod hunt;
 pub mod logs;
 mod property;
 mod results;
 mod smoke;
+pub mod trail;
 
 pub use checked::{CheckedHistory, CheckedTrace};
 pub use event::{

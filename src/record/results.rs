@@ -1,7 +1,7 @@
 //! What the judge made of a run.
 
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::build::ImageSummary;
 use crate::schedule::{Family, FaultKind, Pace};
 
 /// `results.json` of `topo test` and `topo replay`. All times are seconds since `started_at`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Results {
     pub verdict: Verdict,
     /// Why the run proves less than it was meant to.
@@ -72,6 +72,11 @@ impl Results {
         started.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
     }
 
+    pub fn moment(&self, seconds: f64) -> SystemTime {
+        let started = UNIX_EPOCH + Duration::from_millis(self.started_milliseconds().unsigned_abs());
+        Duration::try_from_secs_f64(seconds).ok().and_then(|since| started.checked_add(since)).unwrap_or(started)
+    }
+
     /// Without those that were skipped.
     pub fn faults_injected(&self) -> usize {
         self.timelines.iter().flat_map(|timeline| &timeline.faults).filter(|fault| !fault.services.is_empty()).count()
@@ -82,7 +87,7 @@ impl Results {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Timeline {
     pub name: String,
     pub start: f64,
@@ -95,7 +100,7 @@ pub struct Timeline {
     pub commands: Vec<CommandRun>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FaultSpan {
     pub id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -107,14 +112,14 @@ pub struct FaultSpan {
     pub end: Option<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RoleChange {
     pub service: String,
     pub role: String,
     pub seconds: f64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CommandRun {
     pub name: String,
     pub service: String,

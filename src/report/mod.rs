@@ -2,6 +2,7 @@
 
 pub mod history;
 pub mod html;
+pub mod hunt;
 pub mod junit;
 pub mod run;
 pub mod tla;

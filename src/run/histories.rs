@@ -31,8 +31,15 @@ pub fn check(name: String, path: &Path, timeline: usize) -> CheckedHistory {
     CheckedHistory { name, file, timeline, finding, activity }
 }
 
-/// Numbers the events, counts time from `epoch`, and puts the faults among them.
-pub fn tidy(recorded: impl BufRead, mut output: impl Write, epoch: i64, faults: &[Injection]) -> io::Result<Damage> {
+/// Numbers the events, counts time from `epoch`, and puts the faults among them. `note_error` gets each
+/// operation's error, with its time in seconds.
+pub fn tidy(
+    recorded: impl BufRead,
+    mut output: impl Write,
+    epoch: i64,
+    faults: &[Injection],
+    note_error: impl Fn(f64, &str),
+) -> io::Result<Damage> {
     let mut index = 0..;
     let mut write = |event: Event| {
         serde_json::to_writer(&mut output, &Event { index: index.next(), ..event })?;
@@ -41,6 +48,11 @@ pub fn tidy(recorded: impl BufRead, mut output: impl Write, epoch: i64, faults: 
     let mut faults = nemesis_events(faults).into_iter().peekable();
     let damage = recording::tidy(recorded, |mut event, _| {
         event.time = event.time.map(|time| time - epoch);
+        let error =
+            event.extra.iter().find(|(name, _)| name.text() == Some("error")).and_then(|(_, error)| error.text());
+        if let Some((time, error)) = event.time.zip(error) {
+            note_error(time as f64 / 1e9, error);
+        }
         while let Some(fault) = faults.next_if(|fault| fault.time <= event.time) {
             write(fault)?;
         }

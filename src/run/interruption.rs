@@ -23,6 +23,11 @@ impl Interruption {
         interruption
     }
 
+    /// One that comes with this one, and may come sooner.
+    pub fn child(&self) -> Self {
+        Self(self.0.child_token())
+    }
+
     pub fn interrupt(&self) {
         self.0.cancel();
     }

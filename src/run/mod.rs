@@ -25,16 +25,17 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::record::trail::Trail;
 pub use interruption::Interruption;
 use recorder::Recorder;
 pub use recorder::judge_again;
-pub use script::Script;
+pub use script::{Guide, Guided, Script, Survey};
 
-use crate::backend::{Backend, Cluster, ClusterOptions};
+use crate::backend::{Backend, Cluster, ClusterOptions, Listening, Room};
 use crate::base::catalog::Catalog;
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::Stored;
-use crate::base::progress::Progress;
+use crate::base::progress::{Progress, Silent};
 use crate::base::tree::Entry;
 use crate::base::verdict::Verdict;
 use crate::build::ImageSummary;
@@ -43,7 +44,7 @@ use crate::plan::{Plan, Service, TestCommand};
 use crate::record::folder::{self, RESULTS_FILE};
 use crate::record::{Event, EventLog, Header};
 use crate::report;
-use crate::schedule::{FaultKind, SCHEDULE_FILE, Schedule, Step};
+use crate::schedule::{Cue, FaultKind, SCHEDULE_FILE, Schedule, Step};
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -75,6 +76,17 @@ pub enum Keeping {
     Done(PathBuf),
 }
 
+/// One of a campaign's many runs. It says nothing, ends at its first failure, and leaves its results unsaved.
+pub struct Trial<'a> {
+    /// It exists, and is empty.
+    pub folder: &'a Path,
+    pub limits: Limits,
+    pub interruption: &'a Interruption,
+    pub trail: &'a Trail,
+    /// It is told once the cluster is up.
+    pub on_room: Option<&'a dyn Fn(Room)>,
+}
+
 /// What the timelines of one run share.
 struct Run<'a> {
     plan: &'a Plan,
@@ -84,34 +96,54 @@ struct Run<'a> {
     recorder: Recorder<'a>,
     progress: &'a dyn Progress,
     interruption: &'a Interruption,
+    trial: Option<&'a Trial<'a>>,
 }
 
 impl<B: Backend> Runner<'_, B> {
     /// The record is saved whatever happens.
     pub async fn run(&self, script: &Script<'_>) -> Result<Judgement> {
-        names::check(script, self.plan)?;
-        self.backend.check_faults(&script.kinds()).await?;
+        self.check(script).await?;
         let folder = folder::create(self.catalog.root(), &self.plan.name)?;
-        let recorder = Recorder::start(&folder, self.header(script), self.progress)?;
-        let Self { plan, limits, progress, ref interruption, .. } = *self;
-        let run = Run { plan, script, limits, folder: &folder, recorder, progress, interruption };
+        let (judgement, outcome) = self.perform(script, &folder, None).await?;
+        save(&judgement, &folder, self.catalog)?;
+        outcome.map(|()| judgement)
+    }
+
+    pub async fn try_out(&self, script: &Script<'_>, trial: &Trial<'_>) -> Result<Judgement> {
+        self.check(script).await?;
+        let (judgement, outcome) = self.perform(script, trial.folder, Some(trial)).await?;
+        outcome.map(|()| judgement)
+    }
+
+    /// Refuses what could never be run here.
+    pub async fn check(&self, script: &Script<'_>) -> Result<()> {
+        names::check(script, self.plan)?;
+        self.backend.check_faults(&script.kinds()).await
+    }
+
+    /// Also returns what went wrong with running it.
+    async fn perform(
+        &self,
+        script: &Script<'_>,
+        folder: &Path,
+        trial: Option<&Trial<'_>>,
+    ) -> Result<(Judgement, Result<()>)> {
+        let (limits, progress, interruption) = match trial {
+            Some(trial) => (trial.limits, &Silent as &dyn Progress, trial.interruption),
+            None => (self.limits, self.progress, &self.interruption),
+        };
+        let recorder = Recorder::start(folder, self.header(script), progress)?;
+        let run = Run { plan: self.plan, script, limits, folder, recorder, progress, interruption, trial };
         let outcome = self.run_timelines(&run).await;
         if let Err(error) = &outcome {
             run.recorder.emit(Event::Abandoned { reason: error.message.clone() });
         }
         let judgement = run.recorder.finish()?;
-        match &judgement.smoke {
-            Some(smoke) => smoke.save(&folder.join(RESULTS_FILE))?,
-            None => judgement.results.save(&folder.join(RESULTS_FILE))?,
-        }
-        report::run::render(&judgement.results, self.catalog)?.write(&folder)?;
-        match outcome {
-            // What the run found matters more than what then went wrong with running it.
-            Err(error) if error.kind != ErrorKind::Inconclusive && judgement.results.verdict != Verdict::Invalid => {
-                Err(error)
-            }
-            _ => Ok(judgement),
-        }
+        // What the run found matters more than what then went wrong with running it.
+        let is_told =
+            |error: &Error| error.kind == ErrorKind::Inconclusive || judgement.results.verdict == Verdict::Invalid;
+        let outcome = outcome.or_else(|error| if is_told(&error) { Ok(()) } else { Err(error) });
+        Ok((judgement, outcome))
     }
 
     /// Those in the build's own images can be known only by looking inside them.
@@ -132,8 +164,8 @@ impl<B: Backend> Runner<'_, B> {
             moves_clocks: false,
             holds_points: false,
             has_disks: false,
-            cues: &[],
-            is_early: false,
+            listening: Listening::default(),
+            has_company: false,
         })?;
         let look = async {
             cluster.create().await?;
@@ -165,7 +197,29 @@ impl<B: Backend> Runner<'_, B> {
     }
 }
 
+/// Writes the results and the reports.
+pub fn save(judgement: &Judgement, folder: &Path, catalog: &Catalog) -> Result<()> {
+    match &judgement.smoke {
+        Some(smoke) => smoke.save(&folder.join(RESULTS_FILE))?,
+        None => judgement.results.save(&folder.join(RESULTS_FILE))?,
+    }
+    report::run::render(&judgement.results, catalog)?.write(folder)
+}
+
 impl Run<'_> {
+    fn listening(&self) -> Listening {
+        if self.trial.is_some() {
+            let every_line = String::new();
+            return Listening {
+                is_alert: true,
+                lines: vec![every_line],
+                coverage: matches!(self.script, Script::Guided(_)),
+            };
+        }
+        let lines = self.script.cues().filter_map(Cue::log_text).map(str::to_owned).collect();
+        Listening { is_alert: self.script.cues().next().is_some(), lines, coverage: false }
+    }
+
     fn adopt(&self, schedule: Schedule) -> Result<Schedule> {
         Entry::text(schedule.to_yaml()).write(&self.folder.join(SCHEDULE_FILE))?;
         let mut steps: Vec<usize> = schedule.timelines().map(<[Step]>::len).collect();

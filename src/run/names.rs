@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Script;
 use crate::base::error::{Error, Result};
 use crate::plan::Plan;
-use crate::schedule::{Cue, Fault, Step, TRIGGER};
+use crate::schedule::{Cue, Fault, OTHERS, Step, TRIGGER};
 
 pub fn check(script: &Script, plan: &Plan) -> Result<()> {
     let Script::Given(schedule, document) = script else { return Ok(()) };
@@ -42,8 +42,8 @@ fn problem(fault: &Fault, ids: &BTreeSet<&str>, plan: &Plan) -> Option<(&'static
         }
     }
     let Some(trigger) = &fault.when else {
-        let lacks_trigger = fault.names().any(|name| name == TRIGGER && !is_known(name));
-        return lacks_trigger.then(|| ("target", Error::input("`trigger` needs a `when`")));
+        let word = fault.names().find(|name| [TRIGGER, OTHERS].contains(name) && !is_known(name))?;
+        return Some(("target", Error::input(format!("`{word}` needs a `when`"))));
     };
     match &trigger.cue {
         Cue::Role(_) if plan.probes.roles.is_none() => {

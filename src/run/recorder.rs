@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::base::error::{Context, Result};
 use crate::base::files::shown;
@@ -15,12 +16,16 @@ use crate::base::verdict::Verdict;
 use crate::judge::{self, Judge, Judgement};
 use crate::record::{self, Counterexample, Entry, Event, EventLog, Header, Results, folder, logs};
 
+/// How long a failure's own log lines may take to arrive.
+const LAST_WORDS: Duration = Duration::from_millis(300);
+
 pub struct Recorder<'a> {
     folder: &'a Path,
     progress: &'a dyn Progress,
     pub started_at: SystemTime,
     started: Instant,
     state: RefCell<State>,
+    failed: CancellationToken,
 }
 
 struct State {
@@ -34,8 +39,9 @@ struct State {
 impl<'a> Recorder<'a> {
     pub fn start(folder: &'a Path, header: Header, progress: &'a dyn Progress) -> Result<Self> {
         let state = State { log: EventLog::create(folder)?, judge: Judge::default(), count: 0, written: Ok(()) };
+        let (started_at, started) = (SystemTime::now(), Instant::now());
         let recorder =
-            Self { folder, progress, started_at: SystemTime::now(), started: Instant::now(), state: state.into() };
+            Self { folder, progress, started_at, started, state: state.into(), failed: CancellationToken::new() };
         let started_at = humantime::format_rfc3339_millis(recorder.started_at).to_string();
         recorder.emit(Event::RunStarted(Header { started_at, ..header }));
         Ok(recorder)
@@ -55,7 +61,14 @@ impl<'a> Recorder<'a> {
         }
         for failure in state.judge.take(entry) {
             self.say(format_args!("FAILED: {}", failure.replace(char::is_control, " ")));
+            self.failed.cancel();
         }
+    }
+
+    /// Only for the failures that the judge can tell as they happen.
+    pub async fn await_failure(&self) {
+        self.failed.cancelled().await;
+        tokio::time::sleep(LAST_WORDS).await;
     }
 
     /// What the verdict would be if only these events were still to come.
@@ -93,8 +106,6 @@ fn located(mut judgement: Judgement, folder: &Path) -> Judgement {
 
 fn logs_around(record: &Path) -> impl Fn(&Results, &Counterexample) -> String {
     move |results, failure| {
-        let started = UNIX_EPOCH + Duration::from_millis(results.started_milliseconds().unsigned_abs());
-        let moment = Duration::try_from_secs_f64(failure.seconds).ok().and_then(|since| started.checked_add(since));
-        logs::around(&folder::of_logs(record, failure.timeline).join(&failure.service), moment.unwrap_or(started))
+        logs::around(&folder::of_logs(record, failure.timeline).join(&failure.service), results.moment(failure.seconds))
     }
 }

@@ -9,11 +9,13 @@ use crate::base::yaml::Document;
 use crate::composer;
 use crate::plan::{Plan, TestCommand};
 use crate::record::Mode;
-use crate::schedule::{Cue, Environment, Family, FaultKind, GeneratorOptions, Pace, Schedule};
+use crate::schedule::{Cue, Environment, Family, FaultKind, GeneratorOptions, Node, Pace, Schedule, Step};
 
 pub enum Script<'a> {
     /// Every command of these templates, or of all, once and without faults.
-    Smoke { templates: &'a [String] },
+    Smoke {
+        templates: &'a [String],
+    },
     Random {
         options: &'a GeneratorOptions,
         /// Only these, or all if there are none.
@@ -24,6 +26,28 @@ pub enum Script<'a> {
     },
     /// With the file that it came from, if it did.
     Given(&'a Schedule, Option<&'a Document>),
+    Guided(Guided<'a>),
+}
+
+/// One timeline, in whose middle a guide puts steps as it goes.
+pub struct Guided<'a> {
+    pub outline: &'a Schedule,
+    /// How many of the outline's steps come before the guide's.
+    pub middle: usize,
+    /// Those that the guide may inject.
+    pub kinds: &'a [FaultKind],
+    pub guide: &'a dyn Guide,
+}
+
+pub trait Guide {
+    /// The steps that follow those `taken`, or none if it is done. `now` is in seconds since the run began.
+    fn next_steps(&self, taken: &[Step], now: f64) -> Vec<Step>;
+}
+
+pub struct Survey {
+    pub commands: Vec<TestCommand>,
+    pub nodes: Vec<Node>,
+    pub kinds: Vec<FaultKind>,
 }
 
 impl Script<'_> {
@@ -32,6 +56,15 @@ impl Script<'_> {
             Self::Smoke { .. } => Mode::Smoke,
             Self::Random { .. } => Mode::Test,
             Self::Given(..) => Mode::Replay,
+            Self::Guided(_) => Mode::Hunt,
+        }
+    }
+
+    /// Unless it has yet to be made.
+    pub(super) fn schedule(&self) -> Option<&Schedule> {
+        match self {
+            Self::Smoke { .. } | Self::Random { .. } => None,
+            Self::Given(schedule, _) | Self::Guided(Guided { outline: schedule, .. }) => Some(schedule),
         }
     }
 
@@ -40,14 +73,14 @@ impl Script<'_> {
             Self::Smoke { .. } => Vec::new(),
             Self::Random { options, .. } => options.kinds.clone(),
             Self::Given(schedule, _) => schedule.faults().map(|fault| fault.kind()).collect(),
+            Self::Guided(guided) => guided.kinds.into(),
         }
     }
 
     pub(super) fn seed(&self) -> u64 {
         match self {
-            Self::Smoke { .. } => 0,
             Self::Random { options, .. } => options.seed,
-            Self::Given(schedule, _) => schedule.seed,
+            _ => self.schedule().map_or(0, |schedule| schedule.seed),
         }
     }
 
@@ -55,8 +88,8 @@ impl Script<'_> {
         if let Self::Random { options, .. } = self { Some(options.pace) } else { None }
     }
 
-    pub(super) fn cues(&self) -> Vec<Cue> {
-        if let Self::Given(schedule, _) = self { schedule.cues().cloned().collect() } else { Vec::new() }
+    pub(super) fn cues(&self) -> impl Iterator<Item = &Cue> {
+        self.schedule().into_iter().flat_map(Schedule::cues)
     }
 
     /// The schedule that a run would have, if its containers held `commands`.
@@ -66,18 +99,16 @@ impl Script<'_> {
 
     pub(super) fn environment(&self) -> Option<&Environment> {
         match self {
-            Self::Smoke { .. } => None,
             Self::Random { options, .. } => Some(&options.environment),
-            Self::Given(schedule, _) => Some(&schedule.environment),
+            _ => self.schedule().map(|schedule| &schedule.environment),
         }
     }
 
     pub(super) fn wants_trace(&self) -> bool {
-        matches!(
-            self,
-            Self::Random { options: GeneratorOptions { trace: true, .. }, .. }
-                | Self::Given(Schedule { trace: true, .. }, _)
-        )
+        match self {
+            Self::Random { options, .. } => options.trace,
+            _ => self.schedule().is_some_and(|schedule| schedule.trace),
+        }
     }
 
     pub(super) fn allows_unreached(&self) -> bool {
@@ -91,7 +122,7 @@ impl Script<'_> {
     fn templates(&self) -> &[String] {
         match self {
             Self::Smoke { templates } | Self::Random { templates, .. } => templates,
-            Self::Given(..) => &[],
+            Self::Given(..) | Self::Guided(_) => &[],
         }
     }
 
@@ -103,32 +134,42 @@ impl Script<'_> {
         }
     }
 
-    /// For a script that was not given one.
-    pub(super) fn generate(&self, plan: &Plan, inventory: &Inventory, progress: &dyn Progress) -> Result<Schedule> {
+    /// The commands that it may run, the nodes that it may hit and the kinds that suit them, if its containers hold `commands`.
+    pub fn survey(&self, plan: &Plan, commands: Vec<TestCommand>, progress: &dyn Progress) -> Result<Survey> {
+        self.survey_of(&Inventory::foreseen(plan, commands), progress)
+    }
+
+    fn survey_of(&self, inventory: &Inventory, progress: &dyn Progress) -> Result<Survey> {
         let mut commands = inventory.runnable.clone();
         commands.retain(|command| !self.leaves_out(command));
         let known = BTreeSet::from_iter(inventory.commands.iter().map(|command| &command.template));
         if let Some(absent) = self.templates().iter().find(|name| !known.contains(name)) {
             return Err(Error::input(format!("no container holds a template `{absent}`")).suggest(absent, known));
         }
-        let &Self::Random { options, are_kinds_chosen, .. } = self else {
-            return Ok(Schedule::each_once(&plan.name, &commands));
-        };
-        let mut options = options.clone();
-        if inventory.nodes.is_empty() && !options.kinds.is_empty() {
+        let (nodes, mut kinds) = (inventory.nodes.clone(), self.kinds());
+        if nodes.is_empty() && !kinds.is_empty() {
             return Err(Error::input("every service is fault-free").help("add --faults none to run the tests anyway"));
         }
+        let are_kinds_chosen = matches!(self, Self::Random { are_kinds_chosen: true, .. });
         let is_barred = |kind: &mut FaultKind| {
             let fewest = if kind.family() == Family::Network { 2 } else { 1 };
-            !are_kinds_chosen && inventory.nodes.iter().filter(|node| node.can_take(kind)).count() < fewest
+            !are_kinds_chosen && nodes.iter().filter(|node| node.can_take(kind)).count() < fewest
         };
-        let barred: Vec<String> = options.kinds.extract_if(.., is_barred).map(|kind| kind.to_string()).collect();
-        if !barred.is_empty() && inventory.nodes.len() == 1 && inventory.nodes[0].can_stop {
+        let barred: Vec<String> = kinds.extract_if(.., is_barred).map(|kind| kind.to_string()).collect();
+        if !barred.is_empty() && nodes.len() == 1 && nodes[0].can_stop {
             progress.note("Only one service gets faults, so there is no link for a network fault");
         } else if !barred.is_empty() {
             progress
                 .warn(&format!("services share namespaces in a way that leaves no target for {}", barred.join(", ")));
         }
+        Ok(Survey { commands, nodes, kinds })
+    }
+
+    /// For a script that was not given one.
+    pub(super) fn generate(&self, plan: &Plan, inventory: &Inventory, progress: &dyn Progress) -> Result<Schedule> {
+        let Survey { commands, nodes, kinds } = self.survey_of(inventory, progress)?;
+        let Self::Random { options, .. } = self else { return Ok(Schedule::each_once(&plan.name, &commands)) };
+        let mut options = GeneratorOptions { kinds, ..(*options).clone() };
         let has_no_zone =
             |kind: &&FaultKind| kind.takes_range() && !options.zones.is_empty() && options.zones_for(kind).is_empty();
         if let Some(kind) = options.kinds.iter().find(has_no_zone) {
@@ -136,7 +177,7 @@ impl Script<'_> {
         }
 
         let timelines = composer::timelines(&commands);
-        let schedule = Schedule::generate(plan, &options, &timelines, &inventory.nodes);
+        let schedule = Schedule::generate(plan, &options, &timelines, &nodes);
         options.kinds.retain(|kind| schedule.faults().all(|fault| fault.kind() != *kind));
         if !options.kinds.is_empty() {
             let unused: Vec<String> = options.kinds.iter().map(FaultKind::to_string).collect();

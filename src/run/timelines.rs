@@ -8,13 +8,13 @@ use tokio::time::{Instant, sleep_until};
 
 use super::timeline::Timeline;
 use super::turns::Turns;
-use super::{Keeping, Run, Runner, Script, evidence};
+use super::{Keeping, Run, Runner, evidence};
 use crate::backend::{Backend, Cluster, ClusterOptions};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::tree::Entry;
 use crate::base::verdict::Verdict;
 use crate::record::{Event, folder};
-use crate::schedule::{Family, FaultKind, Schedule, Step, Wait};
+use crate::schedule::{Family, FaultKind, Schedule, Step, edit};
 
 /// What a run's timelines agree on.
 struct Course<'a> {
@@ -58,8 +58,12 @@ impl Course<'_> {
         }
         // As late as still lets it be ready in time, so that it neither idles nor takes this one's processors for long.
         let start_next = async {
-            let due = Instant::now() + least_length(steps).saturating_sub(starting_time.mul_f32(1.5));
-            if !self.is_last(index) && *self.has_room_for_two.get_or_init(|| cluster.has_room_for_another()).await {
+            let due = Instant::now() + edit::least_length(steps).saturating_sub(starting_time.mul_f32(1.5));
+            if let Some(tell) = run.trial.and_then(|trial| trial.on_room) {
+                tell(cluster.room().await);
+            }
+            let has_room = async || cluster.room().await.clusters > 1;
+            if !self.is_last(index) && run.trial.is_none() && *self.has_room_for_two.get_or_init(has_room).await {
                 sleep_until(due).await;
                 self.turns.let_next_start();
             }
@@ -73,16 +77,12 @@ impl Course<'_> {
     }
 }
 
-fn least_length(steps: &[Step]) -> Duration {
-    steps.iter().filter_map(|step| if let Step::Wait(Wait::Time(time)) = step { Some(*time) } else { None }).sum()
-}
-
 impl<B: Backend> Runner<'_, B> {
     pub(super) async fn run_timelines(&self, run: &Run<'_>) -> Result<()> {
         let course =
             Course { run, schedule: OnceCell::new(), turns: Turns::default(), has_room_for_two: Default::default() };
-        if let Script::Given(given, _) = run.script {
-            let given = run.adopt((*given).clone())?;
+        if let Some(given) = run.script.schedule() {
+            let given = run.adopt(given.clone())?;
             course.schedule.get_or_init(|| given);
         }
         // Two clusters can exist at once: that of an even timeline, and that of an odd one.
@@ -114,8 +114,8 @@ impl<B: Backend> Runner<'_, B> {
             moves_clocks: run.script.kinds().contains(&FaultKind::Clock),
             holds_points: course.schedule.get().is_some_and(Schedule::uses_points),
             has_disks: run.script.kinds().iter().any(|kind| kind.family() == Family::Storage),
-            cues: &run.script.cues(),
-            is_early: !turns.is_turn_of(index),
+            listening: run.listening(),
+            has_company: run.trial.is_some() || !turns.is_turn_of(index),
         });
         let cluster = match cluster {
             Ok(cluster) => cluster,

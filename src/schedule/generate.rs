@@ -6,9 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::random_faults::{RandomFaults, Turn};
-use super::{
-    Drive, EVERYTHING, Ending, Environment, Family, Fault, FaultKind, Pace, Run, Schedule, Step, Targets, VERSION, Wait,
-};
+use super::{Drive, Ending, Environment, Family, Fault, FaultKind, Pace, Run, Schedule, Step, Targets, VERSION, Wait};
 use crate::plan::{Plan, Prefix, TestCommand, TimelinePlan};
 
 /// In percent of the recovery time.
@@ -77,6 +75,40 @@ impl Node {
     }
 }
 
+/// A timeline's steps before its faults, and after them.
+#[derive(Clone, Default)]
+pub struct Frame {
+    pub opening: Vec<Step>,
+    pub closing: Vec<Step>,
+}
+
+impl Frame {
+    pub fn of(timeline: &TimelinePlan, parallel: usize, seed: u64) -> Self {
+        let mut commands: Vec<String> = timeline.driven.iter().map(ToString::to_string).collect();
+        commands.dedup();
+        let mut opening = vec![Step::Reset(timeline.template.clone())];
+        opening.extend(timeline.first.iter().map(run_step));
+        opening.push(Step::Drive(Drive { commands, parallel, seed }));
+        let kills = timeline.last.as_ref().is_some_and(|last| last.prefix == Prefix::Eventually);
+        let mut closing = vec![Step::Finish(if kills { Ending::Kill } else { Ending::Wait })];
+        closing.extend(timeline.last.iter().map(run_step));
+        Self { opening, closing }
+    }
+
+    /// The commands of a written timeline, without its faults and what it expects of them. `None` if it drives none.
+    pub fn within(steps: &[Step]) -> Option<Self> {
+        let drive = steps.iter().position(|step| matches!(step, Step::Drive(_)))?;
+        let finish =
+            steps[drive..].iter().position(|step| matches!(step, Step::Finish(_))).map_or(steps.len(), |at| drive + at);
+        let commands = |steps: &[Step]| {
+            let is_command =
+                |step: &&Step| matches!(step, Step::Reset(_) | Step::Run(_) | Step::Drive(_) | Step::Finish(_));
+            steps.iter().filter(is_command).cloned().collect()
+        };
+        Some(Self { opening: commands(&steps[..=drive]), closing: commands(&steps[finish..]) })
+    }
+}
+
 impl Schedule {
     pub fn generate(plan: &Plan, options: &GeneratorOptions, timelines: &[TimelinePlan], nodes: &[Node]) -> Self {
         let share = options.duration.as_millis() as u64 / timelines.len().max(1) as u64;
@@ -85,23 +117,18 @@ impl Schedule {
         let mut generator = Generator { options, faults, random };
         let mut steps = Vec::new();
         for timeline in timelines {
-            steps.push(Step::Reset(timeline.template.clone()));
-            steps.extend(timeline.first.iter().map(run_step));
-            let mut commands: Vec<String> = timeline.driven.iter().map(ToString::to_string).collect();
-            commands.dedup();
-            steps.push(Step::Drive(Drive {
-                commands,
-                parallel: options.parallel,
-                seed: generator.random.u32(..).into(),
-            }));
+            let Frame { opening, closing } = Frame::of(timeline, options.parallel, generator.random.u32(..).into());
+            steps.extend(opening);
             generator.fill(&mut steps, share);
-            let kills = timeline.last.as_ref().is_some_and(|last| last.prefix == Prefix::Eventually);
-            steps.push(Step::Finish(if kills { Ending::Kill } else { Ending::Wait }));
-            steps.extend(timeline.last.iter().map(run_step));
+            steps.extend(closing);
         }
         if timelines.is_empty() {
             generator.fill(&mut steps, share);
         }
+        Self::of_steps(plan, options, steps)
+    }
+
+    pub fn of_steps(plan: &Plan, options: &GeneratorOptions, steps: Vec<Step>) -> Self {
         let (seed, environment, trace) = (options.seed, options.environment.clone(), options.trace);
         Self { version: VERSION, topology: Some(plan.name.clone()), seed, environment, trace, steps }
     }
@@ -177,7 +204,7 @@ impl Generator<'_> {
         table.steps.retain(|(time, _)| *time < length);
         table.steps.sort_by_key(|(time, _)| *time);
         let mut waited = 0;
-        for (time, step) in table.steps.into_iter().chain([(length, Step::Heal(EVERYTHING.into()))]) {
+        for (time, step) in table.steps.into_iter().chain([(length, Step::heal_all())]) {
             steps.extend((time > waited).then(|| Step::Wait(Wait::Time(Duration::from_millis(time - waited)))));
             steps.push(step);
             waited = time;

@@ -7,7 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::yaml::scalar_text;
 use crate::plan::faults::FaultProfile;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FaultKind {
     #[default]

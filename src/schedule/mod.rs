@@ -1,15 +1,17 @@
 //! `schedule.yml`: the ordered steps of a run. `topo test` generates one and then replays it, so
 //! a recorded schedule and a written one are the same thing.
 
+pub mod edit;
 mod fault;
 mod generate;
 mod import;
 mod kind;
 mod pace;
 mod random_faults;
-mod shrink;
+pub mod shrink;
 mod target;
 mod trigger;
+mod words;
 mod written;
 
 use std::collections::HashMap;
@@ -17,16 +19,16 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use fault::{Chunks, Damage, DiskFault, Effect, Fault, NetworkFault, Shape, Sides, zone_named};
-pub use generate::{GeneratorOptions, Node};
+pub use generate::{Frame, GeneratorOptions, Node};
 pub use import::Trace;
 pub use kind::{Family, FaultKind};
 pub use pace::Pace;
+pub use random_faults::{RandomFaults, Turn};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-pub use shrink::Shrinker;
 pub use target::{EVERYTHING, Names, Target, Targets};
-pub use trigger::{Cue, TRIGGER, Trigger};
+pub use trigger::{Cue, OTHERS, TRIGGER, Trigger};
 pub use written::WrittenFault;
 use written::{Problem, WaitForm, WrittenWait};
 
@@ -280,11 +282,38 @@ impl Schedule {
     }
 
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
-        self.steps.iter().filter_map(|step| if let Step::Inject(fault) = step { Some(&**fault) } else { None })
+        self.steps.iter().filter_map(Step::fault)
     }
 }
 
 impl Step {
+    /// To the nearest hundredth of a second.
+    pub fn wait(seconds: f64) -> Self {
+        Self::Wait(Wait::Time(Period::about(seconds).0))
+    }
+
+    pub fn heal_all() -> Self {
+        Self::Heal(EVERYTHING.into())
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        if let Self::Inject(fault) = self { Some(fault) } else { None }
+    }
+
+    pub fn fault_mut(&mut self) -> Option<&mut Fault> {
+        if let Self::Inject(fault) = self { Some(fault) } else { None }
+    }
+
+    /// If it is a fault that has a trigger.
+    pub fn triggered(&self) -> Option<&Fault> {
+        self.fault().filter(|fault| fault.when.is_some())
+    }
+
+    /// If all that it does is wait for a time.
+    pub fn length(&self) -> Option<Duration> {
+        if let Self::Wait(Wait::Time(time)) = self { Some(*time) } else { None }
+    }
+
     /// The keys that lead to what is wrong, and why. `ids` are those of the timeline's faults so far, and whether each is in force.
     fn problem<'a>(&'a self, ids: &mut HashMap<&'a str, bool>) -> Option<(String, String)> {
         let (keys, why) = match self {

@@ -142,7 +142,8 @@ impl<'a> RandomFaults<'a> {
         }
     }
 
-    fn effect(&mut self, kind: &FaultKind, group_size: usize, at_leader: bool) -> Effect {
+    /// With random settings.
+    pub fn effect(&mut self, kind: &FaultKind, group_size: usize, at_leader: bool) -> Effect {
         const SHAPES: [Shape; 4] = [Shape::Split, Shape::OneWay, Shape::Bridge, Shape::Ring];
         let disk = |damage| Effect::Disk(DiskFault { damage, path: None, is_live: false });
         let (random, milliseconds) = (&mut self.random, Duration::from_millis);

@@ -1,120 +1,240 @@
-//! Looks for the few faults that a failure needs, by delta debugging. It only proposes schedules;
-//! the caller runs them.
+//! The ways to make a failing timeline smaller. Each pass only proposes; the caller runs what it proposes.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use super::{Names, Schedule, Step, Wait};
+use super::edit::{self, IdleTime};
+use super::{Drive, Effect, NetworkFault, Node, Run, Shape, Step, TRIGGER, Targets, Trigger};
+use crate::base::duration::Period;
+use crate::plan::Prefix;
 
-pub struct Shrinker {
-    whole: Schedule,
-    /// The positions in `whole` of the `inject` steps that are still thought to matter.
-    kept: Vec<usize>,
-    parts: usize,
-    candidates: VecDeque<Vec<usize>>,
-    tried: Vec<Vec<usize>>,
+/// Shorter waits save little, and hold what little slack a schedule has.
+const SHORTEST_HALVED: Duration = Duration::from_secs(2);
+const MOST_TRIED_OF_A_KIND: usize = 3;
+/// For a trigger that is known to fire, on a machine that may be much slower.
+const AMPLE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What a failing run showed of its faults, by their ids.
+#[derive(Clone, Default)]
+pub struct Evidence {
+    /// The services that each hit. Those that had no effect, or began after the failure, are missing.
+    pub hit: BTreeMap<String, Vec<String>>,
+    pub anchors: Vec<Anchor>,
+    pub nodes: Vec<Node>,
+    /// Whether the failure is known to come only sometimes.
+    pub is_flaky: bool,
 }
 
-impl Shrinker {
-    /// `failing` is the timeline that failed. The others are dropped at once.
-    pub fn new(schedule: &Schedule, failing: usize) -> Self {
-        let whole =
-            Schedule { steps: schedule.timelines().nth(failing).unwrap_or_default().to_vec(), ..schedule.clone() };
-        let kept = (0..whole.steps.len()).filter(|index| matches!(whole.steps[*index], Step::Inject(_))).collect();
-        // A failure that needs no fault at all is the first thing to rule out.
-        Self { whole, kept, parts: 1, candidates: [Vec::new()].into(), tried: Vec::new() }
+/// What a service logged just before a fault that had no trigger.
+#[derive(Clone)]
+pub struct Anchor {
+    pub fault: String,
+    pub trigger: Trigger,
+    /// Whether that service was the fault's only target.
+    pub is_at_target: bool,
+}
+
+pub struct Candidate {
+    /// It is the same for the same idea, whatever else has been cut meanwhile.
+    pub idea: String,
+    pub steps: Vec<Step>,
+    /// What to keep if it fails, where that is less daring than what was tried.
+    pub with_margin: Option<Vec<Step>>,
+    /// How many times in a row it must fail. More than one guards a change that may make the failure rarer.
+    pub proofs: usize,
+}
+
+impl Candidate {
+    fn new(idea: String, steps: Vec<Step>) -> Self {
+        Self { idea, steps, with_margin: None, proofs: 1 }
     }
 
-    /// The smallest schedule known to fail.
-    pub fn best(&self) -> Schedule {
-        self.with(&self.kept)
-    }
-
-    /// The next schedule to try, or `None` when no single fault can be left out.
-    pub fn propose(&mut self) -> Option<Schedule> {
-        loop {
-            match self.candidates.pop_front() {
-                Some(candidate) if candidate == self.kept || self.tried.contains(&candidate) => {}
-                Some(candidate) => {
-                    let schedule = self.with(&candidate);
-                    self.tried.push(candidate);
-                    return Some(schedule);
-                }
-                None if self.parts >= self.kept.len() => return None,
-                None => {
-                    self.parts = (2 * self.parts).min(self.kept.len());
-                    let parts = || self.kept.chunks(self.kept.len().div_ceil(self.parts));
-                    let rests =
-                        parts().map(|part| self.kept.iter().copied().filter(|index| !part.contains(index)).collect());
-                    self.candidates = parts().map(<[usize]>::to_vec).chain(rests).collect();
-                }
-            }
-        }
-    }
-
-    /// The last proposal failed in the same way.
-    pub fn accept(&mut self) {
-        self.kept = self.tried.last().cloned().unwrap_or_default();
-        (self.parts, self.candidates) = (1, VecDeque::new());
-    }
-
-    /// A fault goes with its `heal`, with the faults aimed by its id, and with the idle time
-    /// that only it made interesting.
-    fn with(&self, kept: &[usize]) -> Schedule {
-        let (mut dropped_ids, mut active): (Vec<&String>, Vec<Option<&String>>) = Default::default();
-        let mut follows_dropped = false;
-        let mut steps = Vec::new();
-        for (index, step) in self.whole.steps.iter().enumerate() {
-            let is_gone = |name: &str| dropped_ids.iter().any(|id| *id == name);
-            let is_dropped = match step {
-                Step::Inject(fault) => !kept.contains(&index) || fault.names().any(is_gone),
-                Step::Heal(id) => is_gone(id),
-                Step::Wait(Wait::Time(_)) => follows_dropped && active.is_empty(),
-                Step::Wait(Wait::Until { service, except, .. }) => {
-                    service.iter().chain(except).flat_map(Names::as_slice).any(|name| is_gone(name))
-                }
-                _ => false,
-            };
-            match step {
-                Step::Inject(fault) if is_dropped => dropped_ids.extend(&fault.id),
-                Step::Inject(fault) => active.push(fault.id.as_ref()),
-                Step::Heal(id) => active.retain(|other| *other != Some(id) && id != super::EVERYTHING),
-                _ => {}
-            }
-            follows_dropped = is_dropped;
-            steps.extend((!is_dropped).then(|| step.clone()));
-        }
-        Schedule { steps, ..self.whole.clone() }
+    fn without(steps: &[Step], ids: &[String], idle_time: IdleTime) -> Self {
+        Self::new(format!("without {}", ids.join(", ")), edit::without(steps, ids, idle_time))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
+/// The likeliest come first. Every fault has an id of its own.
+pub type Pass = fn(&[Step], &Evidence) -> Vec<Candidate>;
 
-    use proptest::prelude::*;
+pub const FEWER_FAULTS: [Pass; 5] = [lone_episodes, no_idle_faults, fewer_episodes, on_other_nodes, fewer_faults];
+pub const POLISH: [Pass; 4] = [with_triggers, fewer_targets, shorter_waits, fewer_commands];
 
-    use super::super::generate::tests::plan_with_leader;
-    use super::super::{FaultKind, GeneratorOptions, Node};
-    use super::*;
+/// As the passes need it.
+pub fn prepared(steps: &[Step]) -> Vec<Step> {
+    let ids: BTreeSet<&String> = steps.iter().filter_map(|step| step.fault()?.id.as_ref()).collect();
+    edit::merge_waits(&if ids.len() == edit::count_faults(steps) { steps.to_vec() } else { edit::renumber(steps, 0) })
+}
 
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        #[test]
-        fn finds_exactly_the_faults_that_are_needed(seed: u32, needed in prop::collection::btree_set(1usize..10, 0..4)) {
-            let nodes = ["a", "b", "c"].map(|name| Node::new(name, "g"));
-            let options = GeneratorOptions { seed: seed.into(), duration: Duration::from_secs(300), kinds: FaultKind::DEFAULT.into(),  parallel: 1, ..GeneratorOptions::default() };
-            let ids = |schedule: &Schedule| schedule.faults().filter_map(|fault| fault.id.clone()).collect::<Vec<_>>();
-            let needed: Vec<String> = needed.iter().map(|number| format!("f{number}")).collect();
-
-            let mut shrinker = Shrinker::new(&Schedule::generate(&plan_with_leader(), &options, &[], &nodes), 0);
-            while let Some(candidate) = shrinker.propose() {
-                let mut known = std::collections::HashMap::new();
-                prop_assert!(candidate.steps.iter().all(|step| step.problem(&mut known).is_none()));
-                if needed.iter().all(|id| ids(&candidate).contains(id)) {
-                    shrinker.accept();
-                }
-            }
-            prop_assert_eq!(ids(&shrinker.best()), needed);
+/// For keeping: a replay in which one of the faults that mattered is missed proves nothing.
+pub fn finished(steps: &[Step], evidence: &Evidence) -> Vec<Step> {
+    let mut steps = steps.to_vec();
+    for fault in steps.iter_mut().filter_map(Step::fault_mut) {
+        if fault.id.as_ref().is_some_and(|id| evidence.hit.contains_key(id)) {
+            fault.is_optional = false;
+            let timeout = fault.when.iter_mut().filter_map(|trigger| trigger.timeout.as_mut());
+            timeout.for_each(|timeout| timeout.0 = timeout.0.max(AMPLE_TIMEOUT));
         }
     }
+    let is_numbered = |id: &String| id.strip_prefix('f').is_some_and(|number| number.parse::<usize>().is_ok());
+    if ids(&steps).iter().all(is_numbered) { edit::renumber(&steps, 0) } else { steps }
+}
+
+fn ids(steps: &[Step]) -> Vec<String> {
+    steps.iter().filter_map(|step| step.fault()?.id.clone()).collect()
+}
+
+fn alone(steps: &[Step], episode: &[String]) -> Vec<Step> {
+    let mut others = ids(steps);
+    others.retain(|id| !episode.contains(id));
+    edit::without(steps, &others, IdleTime::Dropped)
+}
+
+/// The last before the failure is the likeliest cause.
+fn lone_episodes(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+    let mut episodes = edit::episodes(steps);
+    if episodes.len() < 2 {
+        return Vec::new();
+    }
+    episodes.retain(|episode| episode.iter().any(|id| evidence.hit.contains_key(id)));
+    let candidate =
+        |episode: &Vec<String>| Candidate::new(format!("only {}", episode.join(", ")), alone(steps, episode));
+    episodes.iter().rev().take(3 * MOST_TRIED_OF_A_KIND).map(candidate).collect()
+}
+
+fn no_idle_faults(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+    let mut idle = ids(steps);
+    idle.retain(|id| !evidence.hit.contains_key(id));
+    Vec::from_iter((!idle.is_empty()).then(|| Candidate::without(steps, &idle, IdleTime::Dropped)))
+}
+
+fn fewer_episodes(steps: &[Step], _: &Evidence) -> Vec<Candidate> {
+    let episodes = edit::episodes(steps);
+    // With two, each has been tried alone.
+    let parts = if episodes.len() > 2 { parts(&episodes) } else { Vec::new() };
+    parts.iter().map(|part| Candidate::without(steps, &part.concat(), IdleTime::Dropped)).collect()
+}
+
+/// An earlier episode may only have moved a role to the node that a later one names.
+fn on_other_nodes(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+    let episodes = edit::episodes(steps);
+    let [_, .., last] = &episodes[..] else { return Vec::new() };
+    let unmoved = alone(steps, last);
+    let moved = (1..MOST_TRIED_OF_A_KIND).map(|by| (by, edit::rotate(&unmoved, &evidence.nodes, by)));
+    let candidate = |(by, steps)| Candidate::new(format!("only {}, {by} nodes on", last.join(", ")), steps);
+    moved.take_while(|(_, steps)| *steps != unmoved).map(candidate).collect()
+}
+
+/// What was aimed by a fault's id stays aimed at the same service.
+fn fewer_faults(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+    let candidate = |part: &[String]| {
+        let service = |word: &str| match evidence.hit.get(word).map(Vec::as_slice) {
+            Some([only]) if part.iter().any(|id| id == word) => Some(only.clone()),
+            _ => None,
+        };
+        let mut steps = steps.to_vec();
+        steps.iter_mut().filter(|step| step.fault().is_some()).for_each(|step| edit::rename(step, service));
+        Candidate {
+            idea: format!("without {} alone", part.join(", ")),
+            ..Candidate::without(&steps, part, IdleTime::Kept)
+        }
+    };
+    parts(&ids(steps)).into_iter().map(candidate).collect()
+}
+
+/// Halves, quarters and so on, down to each item.
+fn parts<T>(items: &[T]) -> Vec<&[T]> {
+    let sizes = std::iter::successors(Some((items.len() / 2).max(1)), |size| (*size > 1).then_some(size / 2));
+    sizes.flat_map(|size| items.chunks(size)).collect()
+}
+
+/// A trigger replays better than a time. The first fault's time seldom matters.
+pub fn with_triggers(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+    let candidate = |Anchor { fault: id, trigger, is_at_target }: &Anchor| {
+        let is_its = |step: &Step| step.fault().is_some_and(|it| it.id.as_ref() == Some(id) && it.when.is_none());
+        let (before, rest) = steps.split_at(steps.iter().position(is_its)?);
+        let mut fault = rest[0].fault()?.clone();
+        fault.when = Some(trigger.clone());
+        if *is_at_target {
+            (fault.target, fault.among) = (Targets::of([TRIGGER]), None);
+        }
+        let is_first = edit::count_faults(before) == 0;
+        let before =
+            &before[..before.iter().rposition(|step| is_first || step.length().is_none()).map_or(0, |last| last + 1)];
+        let steps = [before, &[Step::Inject(fault.into())], &rest[1..]].concat();
+        let idea = format!("{id} {} later", trigger.after.unwrap_or(Period(Duration::ZERO)));
+        (evidence.is_flaky || !is_first).then(|| Candidate { proofs: 2, ..Candidate::new(idea, steps) })
+    };
+    evidence.anchors.iter().filter_map(candidate).collect()
+}
+
+fn fewer_targets(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
+    for (position, fault) in steps.iter().enumerate().filter_map(|(position, step)| Some((position, step.fault()?))) {
+        let Some((id, hit)) = fault.id.as_ref().and_then(|id| evidence.hit.get_key_value(id)) else { continue };
+        let needs_all = matches!(
+            fault.effect,
+            Effect::Network(NetworkFault::Partition(Shape::Bridge | Shape::Ring | Shape::Between))
+        );
+        let words = fault.when.iter().map(|_| TRIGGER).chain(hit.iter().map(String::as_str));
+        for word in words.take(MOST_TRIED_OF_A_KIND).filter(|_| hit.len() > 1 && !needs_all) {
+            let mut steps = steps.to_vec();
+            steps[position] =
+                Step::Inject(super::Fault { target: Targets::of([word]), among: None, ..fault.clone() }.into());
+            // A named node may have had the role that matters only by chance.
+            candidates.push(Candidate { proofs: 3, ..Candidate::new(format!("{id} on {word}"), steps) });
+        }
+    }
+    candidates
+}
+
+/// A wait is halved only if a quarter of it is enough, so that it never ends up on the edge of failing.
+fn shorter_waits(steps: &[Step], _: &Evidence) -> Vec<Candidate> {
+    let mut long: Vec<usize> = (0..steps.len()).filter(|at| steps[*at].length() >= Some(SHORTEST_HALVED)).collect();
+    long.sort_by_key(|at| std::cmp::Reverse(steps[*at].length()));
+    let candidate = |positions: &[usize]| {
+        let divided = |by: f64| {
+            let mut steps = steps.to_vec();
+            for at in positions {
+                steps[*at] = Step::wait(steps[*at].length().unwrap_or_default().as_secs_f64() / by);
+            }
+            steps
+        };
+        let lengths = Vec::from_iter(positions.iter().map(|at| (at, steps[*at].length())));
+        Candidate { with_margin: Some(divided(2.0)), ..Candidate::new(format!("shorter {lengths:?}"), divided(4.0)) }
+    };
+    let together = Some(&long[..]).filter(|all| all.len() > 1);
+    together.into_iter().chain(long.chunks(1).take(MOST_TRIED_OF_A_KIND)).map(candidate).collect()
+}
+
+/// Those that prepare, and those that check at the end, stay: a replay that passes without them would prove nothing.
+fn fewer_commands(steps: &[Step], _: &Evidence) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
+    for (position, step) in steps.iter().enumerate() {
+        let mut replace = |idea: String, new: Option<Step>| {
+            let steps = edit::merge_waits(&[&steps[..position], new.as_slice(), &steps[position + 1..]].concat());
+            candidates.push(Candidate { proofs: 2, ..Candidate::new(idea, steps) });
+        };
+        match step {
+            Step::Drive(drive) if drive.commands.len() > 1 => {
+                for part in parts(&drive.commands) {
+                    let commands = drive.commands.iter().filter(|name| !part.contains(name)).cloned().collect();
+                    replace(
+                        format!("without {}", part.join(", ")),
+                        Some(Step::Drive(Drive { commands, ..drive.clone() })),
+                    );
+                }
+            }
+            Step::Start(name) | Step::Run(Run { command: Some(name), prerequisite: None, .. }) if is_driver(name) => {
+                replace(format!("without {name} at {position}"), None);
+            }
+            _ => {}
+        }
+    }
+    candidates
+}
+
+fn is_driver(name: &str) -> bool {
+    let command = name.split_once('/').map_or("", |(_, command)| command);
+    Prefix::ALL.iter().any(|(prefix, text)| prefix.runs_under_faults() && command.starts_with(text))
 }

@@ -19,10 +19,29 @@ impl<T> OneOrMore<T> {
             Self::Several(items) => items,
         }
     }
+
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        match self {
+            Self::One(item) => std::slice::from_mut(item),
+            Self::Several(items) => items,
+        }
+    }
+}
+
+impl<T> FromIterator<T> for OneOrMore<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        <[T; 1]>::try_from(Vec::from_iter(items)).map_or_else(Self::Several, |[only]| Self::One(only))
+    }
 }
 
 pub type Names = OneOrMore<String>;
 pub type Targets = OneOrMore<Target>;
+
+impl Targets {
+    pub fn of(words: impl IntoIterator<Item: Into<String>>) -> Self {
+        words.into_iter().map(|word| Target::from(word.into())).collect()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]

@@ -8,6 +8,8 @@ use crate::base::duration::Period;
 
 /// As a target, the service where a fault's trigger fired.
 pub const TRIGGER: &str = "trigger";
+/// As a target, every service that gets faults except that one.
+pub const OTHERS: &str = "others";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "WrittenTrigger", into = "WrittenTrigger")]
@@ -17,10 +19,13 @@ pub struct Trigger {
     pub count: usize,
     pub service: Option<Names>,
     pub except: Option<Names>,
+    /// From the cue to the fault.
+    pub after: Option<Period>,
     pub timeout: Option<Period>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cue {
     Log(String),
     Role(String),
@@ -28,6 +33,10 @@ pub enum Cue {
 }
 
 impl Trigger {
+    pub fn new(cue: Cue) -> Self {
+        Self { cue, count: 1, service: None, except: None, after: None, timeout: None }
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.service.iter().chain(&self.except).flat_map(Names::as_slice).map(String::as_str)
     }
@@ -64,6 +73,8 @@ pub struct WrittenTrigger {
     /// Which services to watch. The default is all of them.
     service: Option<Names>,
     except: Option<Names>,
+    /// The fault comes this long afterwards. The default is at once.
+    after: Option<Period>,
     /// The fault is skipped after this long. The default is 2m.
     timeout: Option<Period>,
 }
@@ -72,7 +83,7 @@ impl TryFrom<WrittenTrigger> for Trigger {
     type Error = &'static str;
 
     fn try_from(written: WrittenTrigger) -> Result<Self, Self::Error> {
-        let WrittenTrigger { log, role, assertion, count, service, except, timeout } = written;
+        let WrittenTrigger { log, role, assertion, count, service, except, after, timeout } = written;
         let cue = match (log, role, assertion) {
             (Some(text), ..) if text.is_empty() || text.contains('\n') => return Err("`log` is part of one line"),
             (Some(text), None, None) => Cue::Log(text),
@@ -82,14 +93,14 @@ impl TryFrom<WrittenTrigger> for Trigger {
         };
         match count {
             Some(0) => Err("`count` is at least 1"),
-            _ => Ok(Self { cue, count: count.unwrap_or(1), service, except, timeout }),
+            _ => Ok(Self { cue, count: count.unwrap_or(1), service, except, after, timeout }),
         }
     }
 }
 
 impl From<Trigger> for WrittenTrigger {
-    fn from(Trigger { cue, count, service, except, timeout }: Trigger) -> Self {
-        let scope = Self { count: (count > 1).then_some(count), service, except, timeout, ..Self::default() };
+    fn from(Trigger { cue, count, service, except, after, timeout }: Trigger) -> Self {
+        let scope = Self { count: (count > 1).then_some(count), service, except, after, timeout, ..Self::default() };
         match cue {
             Cue::Log(text) => Self { log: Some(text), ..scope },
             Cue::Role(role) => Self { role: Some(role), ..scope },

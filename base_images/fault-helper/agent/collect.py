@@ -9,6 +9,7 @@ import signal
 import stat
 import sys
 import time
+from array import array
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -159,6 +160,19 @@ class OpenersFile(SdkFile):
         super().close()
 
 
+class Coverage:
+    """The edges that a node's instrumented programs have taken. Each process tells of its own."""
+
+    def __init__(self, node: str) -> None:
+        self.node, self.file = node, (ROOT / "messages" / node / ".edges").open("rb")
+        self.known: set[int] = set()
+
+    def read(self) -> None:
+        if new := set(array("I", self.file.read())) - self.known:
+            self.known |= new
+            report("covered", node=self.node, edges=sorted(new))
+
+
 def files_below(folder: Path) -> Iterator[tuple[str, Path, int]]:
     """Each with its node and its inode. There is a folder for each node."""
     for parent, _, names in os.walk(folder):
@@ -188,6 +202,7 @@ class Collector:
         self.job, self.openings, self.logs = job, openings, logs
         self.inboxes = [Inbox(REQUESTS, ""), Inbox(ARRIVALS, "")]
         self.files: dict[tuple[Path, str, int], Followed] = {}
+        self.coverage = [Coverage(node) for node in job["owners"] if job.get("coverage")]
         self.searched_at = 0.0
 
     def follow(self, folder: Path, node: str, path: Path) -> Followed:
@@ -226,6 +241,8 @@ class Collector:
                 self.files.pop(key).close()
         for inbox in self.inboxes:
             inbox.read()
+        for coverage in self.coverage:
+            coverage.read()
         sys.stdout.flush()
 
     def finish(self) -> None:

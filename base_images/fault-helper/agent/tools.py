@@ -79,7 +79,7 @@ def prepare(job: Job) -> None:
     for node in nodes:
         (ROOT / "clock" / node).write_text("0\n")
         make_shared(ROOT / "sdk" / node / "sdk.jsonl")
-        for name in ("library", ".count", ".turns"):
+        for name in ("library", ".count", ".turns", ".edges"):
             make_shared(ROOT / "messages" / node / name)
     if not job["libraries"]:
         return
@@ -90,4 +90,5 @@ def prepare(job: Job) -> None:
         options = f'-DFOLDER="{ROOT}/messages/{node}"', f"-DSEED=0x{seed}UL"
         # By this name, a copy that is preloaded answers for the one that an image has.
         name = f"-Wl,-soname={VOIDSTAR}"
-        compile_library("voidstar.c", ROOT / "tools/voidstar" / node, name, *options)
+        coverage = f"-DCOVERAGE={int(job.get('coverage', False))}"
+        compile_library("voidstar.c", ROOT / "tools/voidstar" / node, name, coverage, *options)

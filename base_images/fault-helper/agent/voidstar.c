@@ -1,7 +1,7 @@
 /* topo's stand-in for Antithesis's libvoidstar.so, which every SDK prefers to its output file.
  *
- * It is compiled for each service, with FOLDER and SEED. It needs no C library, so any program can
- * load it, and it keeps no descriptor, so no program can close one.
+ * It is compiled for each service, with FOLDER, SEED and COVERAGE. It needs no C library, so any program
+ * can load it, and it keeps no descriptor, so no program can close one.
  */
 
 typedef unsigned long Word;
@@ -60,9 +60,41 @@ Word fuzz_get_random(void) {
 
 void fuzz_flush(void) {}
 
-/* Instrumented programs link against these. Coverage is not used, and false asks not to hear of an edge again. */
-Word init_coverage_module(Word edges, const char *symbols) { return 0; }
-_Bool notify_coverage(Word edge) { return 0; }
-void __sanitizer_cov_trace_pc_guard_init(unsigned *start, unsigned *stop) {}
-void __sanitizer_cov_trace_pc_guard(unsigned *guard) {}
-void __sanitizer_cov_trace_pc_guard_internal(unsigned *guard, Word edge) {}
+enum { EDGE_SLOTS = 1 << 22 };
+
+/* Tells the collector of each edge once. Not every caller stops asking when it is told to. */
+static void cover(Word edge) {
+    static char is_told[EDGE_SLOTS];
+    unsigned slot = mix(edge) % EDGE_SLOTS;
+    if (!COVERAGE || is_told[slot]) return;
+    is_told[slot] = 1;
+    long file = call(SYS_OPEN, (long)FOLDER "/.edges", APPEND_ONLY, 0);
+    call(SYS_WRITE, file, (long)&slot, sizeof slot);
+    call(SYS_CLOSE, file, 0, 0);
+}
+
+/* A module's edges must have the same numbers in every process, whatever else it loads. */
+Word init_coverage_module(Word edges, const char *symbols) {
+    Word hash = edges;
+    while (symbols && *symbols) hash = mix(hash + *symbols++);
+    return mix(hash) >> 34 << 32;
+}
+
+/* False asks not to hear of the edge again. */
+_Bool notify_coverage(Word edge) {
+    cover(edge);
+    return 0;
+}
+
+void __sanitizer_cov_trace_pc_guard_init(unsigned *start, unsigned *stop) {
+    unsigned first = mix(stop - start) >> 34;
+    for (unsigned *guard = start; COVERAGE && guard < stop; guard++) *guard = first + (guard - start) + 1;
+}
+
+void __sanitizer_cov_trace_pc_guard(unsigned *guard) {
+    if (!*guard) return;
+    cover(*guard);
+    *guard = 0;
+}
+
+void __sanitizer_cov_trace_pc_guard_internal(unsigned *guard, Word edge) { __sanitizer_cov_trace_pc_guard(guard); }

@@ -17,7 +17,6 @@ use super::sandbox::{Node, Sandbox};
 use crate::backend::{Answer, Cluster, FileKind, Found, Observation};
 use crate::base::error::{Error, Result};
 use crate::base::tree::{self, Entry, Tree};
-use crate::schedule::Cue;
 
 /// In the collector. It has a folder for each node, and in that one for each of its log volumes.
 pub const LOGS_FOLDER: &str = "/logs";
@@ -41,8 +40,9 @@ impl Sandbox<'_> {
             "seed": self.seed,
             "logs": LOGS_FOLDER,
             "fatal_lines": self.docker.plan.probes.fatal_lines(),
-            "awaited_lines": Vec::from_iter(self.cues.iter().filter_map(Cue::log_text)),
-            "is_alert": !self.cues.is_empty(),
+            "awaited_lines": self.listening.lines,
+            "is_alert": self.listening.is_alert,
+            "coverage": self.listening.coverage,
             "libraries": self.instruments.has_libraries,
         });
         let started = self.helper.start(&job, Sharing::Collector(&volumes)).await;

@@ -30,6 +30,10 @@ pub enum Report {
         node: String,
         line: String,
     },
+    Covered {
+        node: String,
+        edges: Vec<u32>,
+    },
     /// A token to answer with, and a number of seconds.
     Quiet {
         line: String,
@@ -99,6 +103,7 @@ impl Report {
             Self::Lost { node, why } => Observation::SdkOutputLost { node, why },
             Self::Log { node, line } => Observation::SuspectLine { node, line },
             Self::Awaited { node, line } => Observation::AwaitedLine { node, line },
+            Self::Covered { node, edges } => Observation::Covered { node, edges },
             Self::Quiet { line } => {
                 let mut words = line.split_whitespace();
                 let token = words.next()?.to_owned();

@@ -21,19 +21,19 @@ use super::leftovers::Claim;
 use super::links::LinkAgent;
 use super::{Docker, Project, remove_folders};
 use crate::backend::{
-    Action, Answer, Cluster, ClusterOptions, FileKind, Found, Health, LinkFault, NotReady, Observation, Program,
-    Status, Stream,
+    Action, Answer, Cluster, ClusterOptions, FileKind, Found, Health, LinkFault, Listening, NotReady, Observation,
+    Program, Room, Status, Stream,
 };
 use crate::base::error::{Context, Error, Result};
-use crate::schedule::{Cue, DiskFault};
+use crate::schedule::DiskFault;
 
 const STOP_GRACE_SECONDS: i32 = 60;
 /// A command's processes are found by this.
 pub const MARK_VARIABLE: &str = "TOPO_COMMAND";
 /// Of a node's leased paths, those for commands. Two that start in one instant must not open the same.
 const COMMAND_SLOTS: Range<usize> = 32..48;
-/// The share of the engine's memory that a cluster may have, for a second to start beside it.
-const MOST_MEMORY_PERCENT: u64 = 25;
+/// The share of the engine's memory that clusters may start with. The rest is for them to grow in.
+const MOST_MEMORY_PERCENT: u64 = 50;
 
 pub struct Sandbox<'a> {
     pub(super) docker: &'a Docker<'a>,
@@ -41,14 +41,14 @@ pub struct Sandbox<'a> {
     pub(super) isolated: Isolated,
     pub(super) instruments: Instruments,
     pub(super) seed: u64,
-    pub(super) is_early: bool,
+    pub(super) has_company: bool,
     /// It holds the compose file.
     pub(super) folder: PathBuf,
     pub(super) helper: Helper,
     /// These two are there once it has been created.
     pub(super) nodes: OnceCell<BTreeMap<String, Node>>,
     pub(super) collector: OnceCell<Container>,
-    pub(super) cues: Vec<Cue>,
+    pub(super) listening: Listening,
     has_disks: bool,
     pub(super) disks: OnceCell<Disks>,
     /// The nodes whose disks are stalled, and those that the engine has sent a signal.
@@ -79,12 +79,12 @@ impl<'a> Sandbox<'a> {
             isolated: docker.isolate(&name, instruments)?,
             instruments,
             seed: options.seed,
-            is_early: options.is_early,
+            has_company: options.has_company,
             folder: options.folder.into(),
             helper: Helper::new(docker.engine.clone(), docker.helper_image.clone(), &name),
             nodes: OnceCell::new(),
             collector: OnceCell::new(),
-            cues: options.cues.into(),
+            listening: options.listening.clone(),
             has_disks: options.has_disks,
             disks: OnceCell::new(),
             stalled: RefCell::default(),
@@ -182,15 +182,16 @@ impl Cluster for Sandbox<'_> {
         remove_folders(self.engine(), std::slice::from_ref(&self.folder), &self.docker.assembler).await
     }
 
-    async fn has_room_for_another(&self) -> bool {
+    async fn room(&self) -> Room {
+        let (memory, cores) = self.engine().memory_and_cores().await.unwrap_or((0, 1));
         // What two clusters may both reach on the host, they would share.
         if !self.docker.allowed.is_empty() || !self.can_move() {
-            return false;
+            return Room { clusters: 1, cores };
         }
         let used = join_all(self.all_containers().map(|container| self.engine().memory_in_use(container))).await;
         // One that has exited has no figure.
-        let used: u64 = used.into_iter().flatten().sum();
-        self.engine().total_memory().await.is_ok_and(|total| used > 0 && used < total / 100 * MOST_MEMORY_PERCENT)
+        let fitting = (memory / 100 * MOST_MEMORY_PERCENT).checked_div(used.into_iter().flatten().sum());
+        Room { clusters: fitting.unwrap_or(1).max(1) as usize, cores }
     }
 
     async fn observe(&self, observer: Sender<Observation>) -> Result<()> {

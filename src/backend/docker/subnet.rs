@@ -22,7 +22,7 @@ impl Sandbox<'_> {
                 && let Some(user) = self.user_of(wanted).await?
             {
                 let free = self.free_subnet(wanted, &user).await?;
-                if !self.is_early {
+                if !self.has_company {
                     self.docker.assembler.progress.note(&format!("{wanted} is in use, so this run takes {free}"));
                 }
                 isolation::move_subnet(&mut compose, wanted, free);

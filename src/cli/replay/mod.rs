@@ -1,5 +1,6 @@
 mod traces;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,11 +12,15 @@ use super::topology_args::SandboxArgs;
 use super::{Outcome, advice, outcome_of, report};
 use crate::backend::docker::engine::Engine;
 use crate::base::catalog::{DataFolder, Folder};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::files::shown;
 use crate::base::progress::Progress;
+use crate::base::yaml::Document;
 use crate::build::{RunChanges, Wanted};
-use crate::campaign::{self, ReplayOptions, Replays, Shrunk};
+use crate::campaign::{self, Effort, Replays, Shrinking, Shrunk};
 use crate::plan::PlanOptions;
+use crate::record::folder::HUNT_FILE;
+use crate::run::Script;
 use crate::schedule::{SCHEDULE_FILE, Schedule};
 
 const SHRUNK_FILE: &str = "shrunk.yml";
@@ -33,35 +38,40 @@ pub struct Args {
     /// Run it this many times, and say how often it fails; with --shrink, the result; the default is 1, or then 3
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: Option<u32>,
-    /// Reduce a failing schedule to the faults that matter
+    /// Reduce a failing schedule to the faults, targets, times and commands that matter
     #[arg(long, conflicts_with = "keep")]
     shrink: bool,
-    /// The most runs to spend on shrinking
-    #[arg(long, value_name = "N", default_value_t = 30)]
-    max_runs: usize,
+    #[command(flatten)]
+    shrinking: ShrinkArgs,
     #[command(flatten)]
     limits: LimitArgs,
     #[command(flatten)]
     sandbox: SandboxArgs,
 }
 
-pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
-    let named = super::catalog()?.named_path(&args.schedule);
-    if named.exists() && !args.schedule.exists() {
-        args.schedule = named;
+#[derive(clap::Args)]
+pub struct ShrinkArgs {
+    /// The most runs to spend on shrinking a failure
+    #[arg(long, value_name = "N", default_value_t = 40)]
+    pub max_runs: usize,
+    /// How many timelines may run at once, if memory allows; the default is one for each core, and the most is two
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+impl ShrinkArgs {
+    pub fn jobs(&self) -> Option<usize> {
+        self.jobs.map(NonZeroUsize::get)
     }
+}
+
+pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
+    args.schedule = located(args.schedule)?;
     let traces = traces::find(&args.schedule);
     if !traces.is_empty() {
         return traces::run(args, &traces, terminal).await;
     }
-    let path = if args.schedule.is_dir() { args.schedule.join(SCHEDULE_FILE) } else { args.schedule.clone() };
-    let built_in = built_in_schedule(&path);
-    let (schedule, document) = match &built_in {
-        Some((_, folder, file)) => Schedule::from_document(folder.document(file)?)?,
-        None => Schedule::read(&path)?,
-    };
-    // Resolved now, because each run moves the `latest` link.
-    let path = path.canonicalize().unwrap_or(path);
+    let (schedule, document, path) = read_schedule(&args.schedule)?;
     let recorded = if path.ends_with(SCHEDULE_FILE) || path.ends_with(SHRUNK_FILE) {
         report::saved_results(&path.with_file_name(""))?
     } else {
@@ -70,11 +80,7 @@ pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
 
     let workspace = args.sandbox.apply_to(super::workspace(terminal)?);
     let engine = Engine::connect().await?;
-    let topology = args
-        .topology
-        .clone()
-        .or(schedule.topology.clone())
-        .or_else(|| built_in.map(|(name, ..)| name).or(owning_topology(&path)));
+    let topology = args.topology.clone().or(schedule.topology.clone()).or_else(|| owning_topology(&path));
     let options = match recorded.as_ref().filter(|_| args.topology.is_none() && args.file.is_empty()) {
         Some(recorded) => workspace.options_of_run(&recorded.topology, &recorded.images)?,
         None => PlanOptions::default(),
@@ -96,13 +102,14 @@ pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
 
     let shrunk_file =
         if recorded.is_some() { path.with_file_name(SHRUNK_FILE) } else { path.with_extension(SHRUNK_FILE) };
-    let options = ReplayOptions {
-        recorded: recorded.as_ref(),
-        repeat: args.repeat.unwrap_or(if args.shrink { 3 } else { 1 }),
-        shrink_to: args.shrink.then_some(shrunk_file),
-        most_shrinking_runs: args.max_runs,
+    let repeat = args.repeat.unwrap_or(if args.shrink { 3 } else { 1 }) as usize;
+    let replays = if args.shrink {
+        let effort = Effort { most_runs: args.shrinking.max_runs, replays: repeat };
+        let shrinking = Shrinking { path: shrunk_file, effort, jobs: args.shrinking.jobs() };
+        campaign::replay_shrunk(&runner, (&schedule, &document), recorded, shrinking).await?
+    } else {
+        campaign::replay(&runner, &Script::Given(&schedule, Some(&document)), recorded.as_ref(), repeat).await?
     };
-    let replays = campaign::replay(&runner, &schedule, &document, options).await?;
     let mut summary = report::summary(&replays.worst);
     summary["replays"] = json!({"runs": replays.runs, "failed": replays.failed, "property": replays.property});
     summary["shrunk"] = json!(replays.shrunk);
@@ -110,6 +117,26 @@ pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     terminal.result(&advice::with_kept(summary, &runner), || describe(&replays));
     advice::after_test(&replays.worst, &runner, terminal);
     Ok(outcome_of(replays.worst.verdict))
+}
+
+/// It may be named from the working folder.
+pub fn located(path: PathBuf) -> Result<PathBuf> {
+    let named = super::catalog()?.named_path(&path);
+    Ok(if named.exists() && !path.exists() { named } else { path })
+}
+
+/// From a file or a run's folder. Also returns the file's own path, since each run moves the `latest` link.
+pub fn read_schedule(path: &Path) -> Result<(Schedule, Document, PathBuf)> {
+    if path.join(HUNT_FILE).exists() {
+        let error = Error::input(format!("{} is a hunt, which has a schedule for each finding", shown(path)));
+        return Err(error.help("`topo report` lists them"));
+    }
+    let path = if path.is_dir() { path.join(SCHEDULE_FILE) } else { path.into() };
+    let (schedule, document) = match built_in_schedule(&path) {
+        Some((_, folder, file)) => Schedule::from_document(folder.document(&file)?)?,
+        None => Schedule::read(&path)?,
+    };
+    Ok((schedule, document, path.canonicalize().unwrap_or(path)))
 }
 
 fn describe(Replays { worst, runs, failed, property, shrunk }: &Replays) -> String {
@@ -133,7 +160,7 @@ fn built_in_schedule(path: &Path) -> Option<(String, Folder, String)> {
 }
 
 /// A schedule in `topologies/NAME/schedules/` is that topology's.
-fn owning_topology(schedule: &Path) -> Option<String> {
-    let folder = schedule.parent().filter(|folder| folder.ends_with("schedules"))?.parent()?;
-    Some(folder.to_string_lossy().into_owned())
+pub fn owning_topology(schedule: &Path) -> Option<String> {
+    let folder = schedule.parent().filter(|folder| folder.ends_with("schedules")).and_then(Path::parent);
+    built_in_schedule(schedule).map(|(name, ..)| name).or(folder.map(|folder| folder.to_string_lossy().into_owned()))
 }

@@ -14,6 +14,7 @@ use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
 use crate::record::Event;
 use crate::record::logs::{self, COMMANDS_LOG, OUTPUT_LOG};
+use crate::record::trail::Seen;
 use crate::run::evidence::Logs;
 use crate::run::histories;
 use crate::run::injector::Injection;
@@ -102,6 +103,12 @@ impl<C: Cluster> Timeline<'_, C> {
     pub async fn copy_histories(&self) -> Result<Vec<(String, PathBuf)>> {
         let injections = &self.injector.lock().await.injections.clone();
         let epoch = self.run.recorder.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
+        let note_error = |seconds, error: &str| {
+            self.run
+                .trial
+                .iter()
+                .for_each(|trial| trial.trail.add(seconds, Seen::ClientError { text: logs::shorten(error) }));
+        };
         let mut copies = Vec::new();
         let copy = |found: Found| {
             let Some(name) = found.path.strip_suffix(".jsonl").filter(|_| found.kind == FileKind::File) else {
@@ -116,6 +123,7 @@ impl<C: Cluster> Timeline<'_, C> {
                 BufWriter::new(File::create(&path)?),
                 epoch,
                 injections,
+                note_error,
             )?;
             for (line, is_cut_short) in [(damage.garbled_line, false), (damage.cut_line, true)] {
                 let Some(line) = line else { continue };

@@ -8,12 +8,13 @@ use std::time::SystemTime;
 use tokio::time::timeout;
 
 use super::Timeline;
-use crate::backend::{Cluster, Output, Program, Status};
+use crate::backend::{Cluster, Output, Program, Status, Stream, whole_lines};
 use crate::base::duration::Period;
 use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
 use crate::plan::TestCommand;
-use crate::record::logs::COMMANDS_LOG;
+use crate::record::logs::{self, COMMANDS_LOG};
+use crate::record::trail::Seen;
 use crate::record::{CommandEnd, Event, Mode, Outcome, Purpose, Stop};
 use crate::run::availability::Upsets;
 
@@ -70,10 +71,16 @@ impl<C: Cluster> Timeline<'_, C> {
             self.run.script.environment().into_iter().flatten().map(|(name, value)| (name.clone(), value.0.clone()));
         let program = Program { words: job.words.clone(), variables: variables.collect(), mark: Some(mark) };
         self.emit(Event::CommandStarted { name: job.name.clone(), service: job.service.into() });
-        let limit = self.run.limits.command;
-        let ran =
-            timeout(limit, self.cluster.exec(job.service, &program, |stream, chunk| output.append(stream, chunk)))
-                .await;
+        let (limit, mut pending) = (self.run.limits.command, Vec::new());
+        let read = |stream, chunk: &[u8]| {
+            output.append(stream, chunk);
+            if stream == Stream::Stderr && self.run.trial.is_some() {
+                for line in whole_lines(&mut pending, chunk) {
+                    self.leave_mark(|| Seen::ClientError { text: logs::shorten(&line) });
+                }
+            }
+        };
+        let ran = timeout(limit, self.cluster.exec(job.service, &program, read)).await;
 
         let exit_code = if let Ok(Ok(exit_code)) = ran { exit_code } else { None };
         let was_killed = self.executions.borrow().running[&mark].is_being_killed;

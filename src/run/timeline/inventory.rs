@@ -6,7 +6,7 @@ use super::{Timeline, last_line};
 use crate::backend::{Cluster, FileKind, Found, Program, Status, Stream, whole_lines};
 use crate::base::error::Result;
 use crate::plan::{CATALOG_FOLDER, Plan, Service, TEST_FOLDER, TestCommand};
-use crate::record::{Event, Mode};
+use crate::record::Event;
 use crate::run::sdk;
 use crate::run::sharing::Sharing;
 use crate::schedule::Node;
@@ -93,7 +93,7 @@ impl<C: Cluster> Timeline<'_, C> {
             let mut stranded: Vec<String> = wanted.iter().map(ToString::to_string).collect();
             stranded.retain(|name| runnable.iter().all(|command| command.to_string() != *name));
             self.emit(Event::CommandsFound { commands: wanted, left_out });
-            if !stranded.is_empty() && script.mode() != Mode::Replay {
+            if !stranded.is_empty() && script.schedule().is_none() {
                 self.emit(Event::CommandsWanted { names: stranded, must_end: true });
             }
             let mut images = BTreeSet::new();

@@ -5,6 +5,7 @@ mod commands;
 mod copies;
 mod execution;
 mod expectations;
+mod guidance;
 mod inventory;
 mod observations;
 mod points;
@@ -31,6 +32,7 @@ use super::availability::Availability;
 use super::injector::Injector;
 use crate::backend::{Cluster, Output, Program};
 use crate::base::error::{Error, Result};
+use crate::record::trail::Seen;
 use crate::record::{Event, folder};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -55,7 +57,7 @@ pub struct Timeline<'a, C> {
     executions: RefCell<execution::Executions>,
     holds: RefCell<points::Holds>,
     triggers: RefCell<triggers::Triggers>,
-    /// Whether any trigger of the schedule is a line.
+    /// Whether anything waits for lines of output.
     awaits_lines: bool,
     random: RefCell<fastrand::Rng>,
     /// The services that each fault with an id hit.
@@ -86,7 +88,7 @@ impl<'a, C: Cluster> Timeline<'a, C> {
             executions: RefCell::default(),
             holds: RefCell::default(),
             triggers: RefCell::default(),
-            awaits_lines: run.script.cues().iter().any(|cue| cue.log_text().is_some()),
+            awaits_lines: !run.listening().lines.is_empty(),
             random: fastrand::Rng::with_seed(seed).into(),
             hit: RefCell::default(),
             quiet_until: Instant::now().into(),
@@ -132,6 +134,12 @@ impl<'a, C: Cluster> Timeline<'a, C> {
             self.run.recorder.emit(event);
         } else {
             self.early_events.borrow_mut().push(event);
+        }
+    }
+
+    fn leave_mark(&self, seen: impl FnOnce() -> Seen) {
+        if let Some(trial) = self.run.trial {
+            trial.trail.add(self.run.recorder.now(), seen());
         }
     }
 

@@ -12,6 +12,7 @@ use crate::backend::{Answer, Cluster, Observation};
 use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
 use crate::record::logs::OUTPUT_LOG;
+use crate::record::trail::Seen;
 use crate::record::{Event, FatalLine};
 use crate::run::log_scan::LogScan;
 use crate::run::sdk;
@@ -66,6 +67,7 @@ impl<C: Cluster> Timeline<'_, C> {
             }
             Observation::SuspectLine { node, line } => self.take_fatal_line(scan.check(&node, line.as_bytes(), false)),
             Observation::AwaitedLine { node, line } => self.notice_line(&node, &line),
+            Observation::Covered { node, edges } => self.leave_mark(|| Seen::Edges { service: node, edges }),
             Observation::SdkLine { node, line, is_unfinished } => {
                 for event in sdk::events(&node, &line, is_unfinished) {
                     self.take_message(event);

@@ -10,7 +10,7 @@ use super::Timeline;
 use crate::backend::{Answer, Cluster};
 use crate::base::error::{Error, Result};
 use crate::plan::points::{JvmPoint, is_point_word};
-use crate::schedule::{AtPoint, EVERYTHING, Effect, Fault, Names, Target, Targets};
+use crate::schedule::{AtPoint, EVERYTHING, Effect, Fault, Names, Targets};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
@@ -72,8 +72,8 @@ impl<C: Cluster> Timeline<'_, C> {
     pub(super) async fn crash(&self, at: &AtPoint) -> Result<()> {
         self.set_mode(at, Some(Mode::Hold)).await?;
         self.await_arrival(at).await?;
-        let target = Targets::Several(at.service.as_slice().iter().cloned().map(Target::from).collect());
-        self.inject(&Fault::new(Effect::Kill, target)).await?;
+        let target = Targets::of(at.service.as_slice());
+        self.inject(&Fault::new(Effect::Kill, target), |_| ()).await?;
         self.set_mode(at, None).await
     }
 

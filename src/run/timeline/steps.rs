@@ -4,16 +4,24 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::Timeline;
 use super::points::Mode;
 use crate::backend::Cluster;
 use crate::base::error::{Error, Result};
+use crate::record::trail::Seen;
 use crate::record::{self, Event, SkipReason};
+use crate::run::Script;
 use crate::schedule::{EVERYTHING, Ending, Fault, FaultKind, Step};
 
 const WORKER_PATIENCE: Duration = Duration::from_secs(30);
 const LEAST_UPTIME: Duration = Duration::from_secs(5);
+/// For each command that is left once the system has failed to recover.
+const HOPELESS_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Each with its place in the schedule.
+pub type Steps<'a> = [(usize, &'a Step)];
 
 impl<C: Cluster> Timeline<'_, C> {
     /// `earlier` is how many steps the schedule has before these. Returns whether the run can go on.
@@ -22,32 +30,51 @@ impl<C: Cluster> Timeline<'_, C> {
         let numbered: Vec<(usize, &Step)> = (earlier..).zip(steps).collect();
         self.check_clocks(&numbered).await?;
         self.cluster.sync_disks().await?;
-        for fault in steps.iter().filter_map(triggered) {
-            self.injector.lock().await.prepare(fault).await?;
-        }
+        self.prepare_triggers(steps).await?;
+        let take_all = async {
+            match self.run.script {
+                Script::Guided(guided) => self.follow(guided).await,
+                _ => self.take_all(&numbered).await,
+            }
+        };
         tokio::select! {
             biased;
             ended = async { tokio::try_join!(self.watch_roles(), self.run_background_commands()) } => ended.map(|_| false),
-            ended = self.take_all(&numbered) => ended,
+            () = self.run.recorder.await_failure(), if self.run.trial.is_some() => Err(Error::inconclusive("the run was ended at its first failure")),
+            ended = take_all => ended,
         }
     }
 
-    async fn take_all(&self, steps: &[(usize, &Step)]) -> Result<bool> {
+    pub(super) async fn prepare_triggers(&self, steps: &[Step]) -> Result<()> {
+        for fault in steps.iter().filter_map(Step::triggered) {
+            self.injector.lock().await.prepare(fault).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the first of `rest`, or two if it may set off the second's trigger. Returns whether the run can go on.
+    pub(super) async fn take_next(&self, rest: &mut &Steps<'_>) -> Result<bool> {
+        let steps = *rest;
+        if let [(_, step), (_, next), later @ ..] = steps
+            && next.triggered().is_some()
+            && may_set_off_trigger(step)
+        {
+            *rest = later;
+            return tokio::try_join!(biased; self.take(&steps[1..]), self.take(steps)).map(|_| true);
+        }
+        *rest = &steps[1..];
+        self.take(steps).await
+    }
+
+    pub(super) async fn take_all(&self, steps: &Steps<'_>) -> Result<bool> {
         let last_upset = steps.iter().rposition(|(_, step)| may_delay_recovery(step)).map_or(0, |last| last + 1);
         let mut rest = steps;
-        while let [(position, step), later @ ..] = rest {
+        while !rest.is_empty() {
             let is_calm = self.injector.lock().await.is_calm() && self.holds.borrow().is_empty();
             if is_calm && steps.len() - rest.len() >= last_upset {
                 break;
             }
-            rest = later;
-            if let [(next_position, next), after @ ..] = later
-                && triggered(next).is_some()
-                && may_set_off_trigger(step)
-            {
-                tokio::try_join!(biased; self.take(*next_position, next), self.take(*position, step))?;
-                rest = after;
-            } else if !self.take(*position, step).await? {
+            if !self.take_next(&mut rest).await? {
                 return Ok(false);
             }
         }
@@ -57,24 +84,39 @@ impl<C: Cluster> Timeline<'_, C> {
         }
 
         // Faults have stopped, so the recovery clock runs beside whatever is left.
-        let had_faults = !self.injector.lock().await.injections.is_empty();
-        let recover = async { if had_faults { self.time_recovery().await.map(Some) } else { Ok(None) } };
+        let is_rest_taken = CancellationToken::new();
         let take_rest = async {
-            for (position, step) in rest {
-                self.take(*position, step).await?;
+            while !rest.is_empty() {
+                self.take_next(&mut rest).await?;
             }
             self.finish(Ending::Wait).await?;
             self.linger().await;
+            is_rest_taken.cancel();
             Ok(())
         };
-        let recovery = match tokio::try_join!(recover, take_rest)? {
-            // The last commands must also leave it well.
-            (None | Some(Event::RecoveryChecked { trouble: None }), ()) => self.await_recovery().await?,
-            (Some(failure), ()) => failure,
-        };
-        self.emit(recovery);
+        // The last commands must also leave it well.
+        if let (true, ()) = tokio::try_join!(self.recover_until(&is_rest_taken), take_rest)? {
+            self.emit(self.await_recovery().await?);
+        }
         self.await_any_role().await;
         Ok(true)
+    }
+
+    /// Returns whether the system has got over its faults. If it never does, commands might wait for it for long.
+    async fn recover_until(&self, is_rest_taken: &CancellationToken) -> Result<bool> {
+        if self.injector.lock().await.injections.is_empty() {
+            return Ok(true);
+        }
+        let outcome = self.time_recovery().await?;
+        let is_hopeless = match &outcome {
+            Event::RecoveryChecked { trouble: None } => return Ok(true),
+            other => matches!(other, Event::RecoveryChecked { .. }),
+        };
+        self.emit(outcome);
+        while is_hopeless && timeout(HOPELESS_PATIENCE, is_rest_taken.cancelled()).await.is_err() {
+            self.kill(|_| true).await?;
+        }
+        Ok(false)
     }
 
     /// Gives a worker the time to finish, and a node that has just been started again the time to fail.
@@ -88,17 +130,28 @@ impl<C: Cluster> Timeline<'_, C> {
         }
     }
 
-    /// Returns false if the later steps rest on a state that the system is not in.
-    async fn take(&self, position: usize, step: &Step) -> Result<bool> {
-        let can_go_on = self.act(step).await.map_err(|error| self.run.script.locate(position, error))?;
+    /// Takes the first of `steps`. Returns false if the later ones rest on a state that the system is not in.
+    async fn take(&self, steps: &Steps<'_>) -> Result<bool> {
+        let ((position, step), next) = (steps[0], steps.get(1).and_then(|(_, next)| next.triggered()));
+        let can_go_on =
+            self.act(position, step, next).await.map_err(|error| self.run.script.locate(position, error))?;
         self.emit(Event::StepTaken);
         Ok(can_go_on)
     }
 
-    async fn act(&self, step: &Step) -> Result<bool> {
+    /// `next` is the step after it, if that has a trigger.
+    async fn act(&self, position: usize, step: &Step, next: Option<&Fault>) -> Result<bool> {
+        if matches!(step, Step::Heal(_) | Step::Start(_) | Step::Drive(_)) {
+            self.leave_mark(|| Seen::Step { position, services: Vec::new() });
+        }
         let done = match step {
             Step::Inject(fault) => {
-                self.inject(fault).await.map_err(|error| error.within(format_args!("cannot inject {}", fault.kind())))
+                let on_aim = |services: &[String]| {
+                    self.leave_mark(|| Seen::Step { position, services: services.into() });
+                    next.filter(|_| fault.when.is_some()).into_iter().for_each(|next| self.arm(next));
+                };
+                let injected = self.inject(fault, on_aim).await;
+                injected.map_err(|error| error.within(format_args!("cannot inject {}", fault.kind())))
             }
             Step::Heal(id) => self.heal(|fault| id == EVERYTHING || fault.id.as_ref() == Some(id)).await,
             Step::Start(name) if name.contains('/') => self.start_in_background(name),
@@ -128,7 +181,7 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     /// Refuses a clock fault that could hit a program whose clock cannot be moved, before any step is spent.
-    async fn check_clocks(&self, steps: &[(usize, &Step)]) -> Result<()> {
+    async fn check_clocks(&self, steps: &Steps<'_>) -> Result<()> {
         let mut checked = BTreeSet::new();
         for (position, step) in steps {
             let mut services = match step {
@@ -142,7 +195,8 @@ impl<C: Cluster> Timeline<'_, C> {
         Ok(())
     }
 
-    pub(super) async fn inject(&self, fault: &Fault) -> Result<()> {
+    /// Just before it, `on_aim` gets the services that it will hit, which are none if it is skipped.
+    pub(super) async fn inject(&self, fault: &Fault, on_aim: impl FnOnce(&[String])) -> Result<()> {
         if self.work_ended.is_cancelled() && self.run.script.mode() == record::Mode::Test {
             return Ok(());
         }
@@ -161,6 +215,7 @@ impl<C: Cluster> Timeline<'_, C> {
         if let Some(id) = &fault.id {
             self.hit.borrow_mut().insert(id.clone(), aimed.clone().unwrap_or_default());
         }
+        on_aim(aimed.as_deref().unwrap_or_default());
         match aimed {
             Ok(services) => {
                 injector.inject(fault, &services, &self.nodes).await?;
@@ -183,13 +238,9 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 }
 
-fn triggered(step: &Step) -> Option<&Fault> {
-    if let Step::Inject(fault) = step { fault.when.is_some().then_some(fault) } else { None }
-}
-
 /// The next step's trigger must then be listening before this one begins.
 fn may_set_off_trigger(step: &Step) -> bool {
-    matches!(step, Step::Inject(_) | Step::Heal(_) | Step::Start(_) | Step::Run(_)) && triggered(step).is_none()
+    matches!(step, Step::Inject(_) | Step::Heal(_) | Step::Start(_) | Step::Run(_)) && step.triggered().is_none()
 }
 
 /// An `expect` is among them because the recovery probe might change the state that it looks at.

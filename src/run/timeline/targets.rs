@@ -68,7 +68,7 @@ impl<C: Cluster> Timeline<'_, C> {
         fault.target.as_slice().iter().flat_map(reach).collect()
     }
 
-    fn pool(&self, fault: &Fault) -> Vec<String> {
+    pub(super) fn pool(&self, fault: &Fault) -> Vec<String> {
         let is_among = |node: &&Node| {
             let is_replica =
                 |among| self.run.plan.service(&node.name).is_some_and(|own| own.replica_of.as_ref() == Some(among));

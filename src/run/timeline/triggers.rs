@@ -4,19 +4,22 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::oneshot;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Timeline;
 use crate::backend::{Cluster, whole_lines};
 use crate::base::error::Result;
+use crate::record::trail::Seen;
 use crate::record::{Assertion, AssertionKind, Event, SkipReason, logs};
-use crate::schedule::{Cue, Fault, TRIGGER, Trigger};
+use crate::schedule::{Cue, Fault, OTHERS, TRIGGER, Trigger};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Triggers {
     armed: Option<Armed>,
+    /// Where and when it fired.
+    fired: Option<oneshot::Receiver<(String, Instant)>>,
     outputs: HashMap<String, Followed>,
 }
 
@@ -25,7 +28,7 @@ struct Armed {
     trigger: Trigger,
     /// Whether the fault is aimed at the service that fires it, which must then be one that gets faults.
     is_aimed_there: bool,
-    fire: oneshot::Sender<String>,
+    fire: oneshot::Sender<(String, Instant)>,
 }
 
 /// A node's output.
@@ -38,25 +41,43 @@ struct Followed {
 }
 
 impl<C: Cluster> Timeline<'_, C> {
-    /// It listens from its first poll. Returns why the fault is skipped, if it is.
-    pub(super) async fn await_trigger(&self, fault: &Fault) -> Result<Result<(), SkipReason>> {
-        let Some(trigger) = &fault.when else { return Ok(Ok(())) };
+    /// Starts to listen for the trigger of the next fault, unless it does already.
+    pub(super) fn arm(&self, fault: &Fault) {
+        let mut triggers = self.triggers.borrow_mut();
+        let Some(trigger) = fault.when.clone().filter(|_| triggers.fired.is_none()) else { return };
         let (fire, fired) = oneshot::channel();
-        let is_aimed_there = fault.target.as_slice().iter().any(|target| target.word() == TRIGGER);
-        self.triggers.borrow_mut().armed = Some(Armed { trigger: trigger.clone(), is_aimed_there, fire });
+        (triggers.armed, triggers.fired) =
+            (Some(Armed { trigger, is_aimed_there: is_aimed_there(fault), fire }), Some(fired));
+    }
+
+    /// It listens from its first poll at the latest. Returns why the fault is skipped, if it is.
+    pub(super) async fn await_trigger(&self, fault: &Fault) -> Result<Result<(), SkipReason>> {
+        self.arm(fault);
+        let (Some(trigger), Some(fired)) = (&fault.when, self.triggers.borrow_mut().fired.take()) else {
+            return Ok(Ok(()));
+        };
         self.injector.lock().await.prepare(fault).await?;
 
         let patience = trigger.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0);
         let outcome = self.work_ended.run_until_cancelled(timeout(patience, fired)).await;
         self.triggers.borrow_mut().armed = None;
         let cause = trigger.cue.to_string();
-        let Some(Ok(Ok(service))) = outcome else {
-            let cause = if is_aimed_there { format!("that gets faults {cause}") } else { cause };
+        let Some(Ok(Ok((service, moment)))) = outcome else {
+            let cause = if is_aimed_there(fault) { format!("that gets faults {cause}") } else { cause };
             return Ok(Err(SkipReason::NeverTriggered { cause }));
         };
         self.say(format_args!("{service} {cause}"));
-        self.hit.borrow_mut().insert(TRIGGER.into(), vec![service.clone()]);
+        let mut others = self.pool(fault);
+        others.retain(|other| *other != service);
+        for (word, services) in [(TRIGGER, vec![service.clone()]), (OTHERS, others)] {
+            if self.run.plan.services_called(word).next().is_none() {
+                self.hit.borrow_mut().insert(word.into(), services);
+            }
+        }
         self.emit(Event::Triggered { service, cause });
+        if let Some(delay) = trigger.after {
+            sleep_until(moment + delay.0).await;
+        }
         Ok(Ok(()))
     }
 
@@ -83,15 +104,20 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 
     pub(super) fn notice_line(&self, node: &str, line: &str) {
+        self.leave_mark(|| Seen::Line { service: node.into(), text: logs::shorten(line) });
         self.notice(node, |cue| cue.log_text().is_some_and(|text| line.contains(text)));
     }
 
     pub(super) fn notice_role(&self, node: &str, role: &str) {
+        self.leave_mark(|| Seen::Role { service: node.into(), role: role.into() });
         self.notice(node, |cue| matches!(cue, Cue::Role(wanted) if wanted == role));
     }
 
     pub(super) fn notice_assertion(&self, Assertion { service, kind, name, condition, .. }: &Assertion) {
         let is_reached = condition.is_some_and(|is_true| is_true || *kind != AssertionKind::Sometimes);
+        if is_reached && matches!(kind, AssertionKind::Sometimes | AssertionKind::Reachable) {
+            self.leave_mark(|| Seen::Assertion { service: service.clone(), name: name.clone() });
+        }
         self.notice(service, |cue| is_reached && matches!(cue, Cue::Assertion(wanted) if wanted == name));
     }
 
@@ -108,7 +134,11 @@ impl<C: Cluster> Timeline<'_, C> {
             trigger.count == 0
         };
         if let Some(Armed { fire, .. }) = armed.take_if(is_last) {
-            let _ = fire.send(node.into());
+            let _ = fire.send((node.into(), Instant::now()));
         }
     }
+}
+
+fn is_aimed_there(fault: &Fault) -> bool {
+    fault.target.as_slice().iter().any(|target| target.word() == TRIGGER)
 }

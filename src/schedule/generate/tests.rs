@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use proptest::prelude::*;
 
-use super::super::Target;
+use super::super::{EVERYTHING, Target};
 use super::*;
 use crate::base::duration::Period;
 use crate::base::yaml::Document;

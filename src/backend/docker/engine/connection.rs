@@ -84,9 +84,9 @@ impl Engine {
     }
 
     /// That of the engine's machine, in bytes.
-    pub async fn total_memory(&self) -> Result<u64> {
+    pub async fn memory_and_cores(&self) -> Result<(u64, usize)> {
         let info = self.docker.info().await.or_environment("cannot ask about the engine")?;
-        Ok(info.mem_total.unwrap_or_default().unsigned_abs())
+        Ok((info.mem_total.unwrap_or_default().unsigned_abs(), info.ncpu.unwrap_or_default().max(1) as usize))
     }
 
     /// Makes one of Docker's own commands use this engine.

@@ -1,0 +1,187 @@
+//! Groups a hunt's failures into findings, confirms each, and has it shrunk.
+
+use super::Hunter;
+use crate::backend::Backend;
+use crate::base::error::Result;
+use crate::campaign::shrink::{Failing, Measured, RELIABLE_PERCENT, shrink};
+use crate::campaign::symptoms::{failures, symptoms};
+use crate::campaign::trials::Tried;
+use crate::record::hunt::{Finding, Moment, Standing};
+use crate::record::trail::Trail;
+use crate::record::{FaultSpan, folder, logs};
+use crate::run::Script;
+use crate::schedule::{SCHEDULE_FILE, Schedule};
+
+const CONFIRMING_REPLAYS: usize = 3;
+/// Of one finding's timelines, in the hope of one that comes back, or comes back more often.
+const MOST_LOOKS: usize = 3;
+/// They bound the disk space.
+const MOST_FINDINGS: usize = 20;
+const MOST_MOMENTS: usize = 8;
+
+/// A schedule that has failed in the way of the finding with this number.
+pub struct Lead {
+    number: usize,
+    schedule: Schedule,
+}
+
+impl<B: Backend> Hunter<'_, B> {
+    /// Those of a hunt that was stopped in the middle of them.
+    pub(super) fn unfinished_leads(&self) -> Result<Vec<Lead>> {
+        let is_unfinished = |finding: &&Finding| finding.replays == 0 || finding.status == Standing::Confirmed;
+        let lead =
+            |finding: &Finding| Ok(Lead { number: finding.number, schedule: Schedule::read(&finding.schedule)?.0 });
+        self.record.borrow().findings.iter().filter(is_unfinished).map(lead).collect()
+    }
+
+    /// The timeline had begun at `began`, and `what` describes it.
+    pub(super) fn take_failure(&self, tried: Tried, began: f64, what: &str) -> Result<Option<Lead>> {
+        let (schedule, results, findings) =
+            (tried.schedule()?, tried.results(), &mut self.record.borrow_mut().findings);
+        let (first, symptom) = (failures(results)[0], symptoms(results).swap_remove(0));
+        if let Some(known) = findings.iter_mut().find(|known| known.symptoms.contains(&symptom)) {
+            self.say(format_args!("{what}; failed as in finding {}", known.number));
+            known.timelines += 1;
+            let is_worth_a_look = known.looks < MOST_LOOKS && is_unreliable(known) && tried.fails(&known.property);
+            known.looks += usize::from(is_worth_a_look);
+            return Ok(is_worth_a_look.then_some(Lead { number: known.number, schedule }));
+        }
+        self.say(format_args!("{what}; FAILED: {}", symptom.replace(char::is_control, " ")));
+        if findings.len() >= MOST_FINDINGS {
+            return Ok(None);
+        }
+        let number = findings.last().map_or(1, |last| last.number + 1);
+        let failed_at = first.counterexample.as_ref().map_or(0.0, |failure| failure.seconds);
+        let (property, seconds) = (first.name.clone(), ((began + failed_at) * 10.0).round() / 10.0);
+        let found = Finding { property, seconds, number, timelines: 1, looks: 1, ..Finding::default() };
+        findings.push(self.shown_by(tried, found, "-as-found")?);
+        Ok(Some(Lead { number, schedule }))
+    }
+
+    pub(super) async fn follow_up(&self, Lead { number, schedule }: Lead) -> Result<()> {
+        // It may have been joined to another, or settled by an earlier lead.
+        let Some(Finding { property, status, .. }) =
+            self.finding(number).filter(|it| it.status != Standing::Shrunk || is_unreliable(it))
+        else {
+            return Ok(());
+        };
+        let (mut replays, trail) = (0, Trail::default());
+        let mut confirmed = None;
+        while confirmed.is_none() && replays < CONFIRMING_REPLAYS && !self.is_stopped() {
+            trail.take();
+            let outcome = self.trials.run_alone(&Script::Given(&schedule, None), &trail).await;
+            confirmed = outcome.ok().filter(|tried| tried.fails(&property));
+            replays += usize::from(confirmed.is_some() || !self.is_stopped());
+        }
+        let Some(tried) = confirmed else {
+            if status == Standing::Unconfirmed && replays == CONFIRMING_REPLAYS {
+                self.say(format_args!("finding {number} did not come back in {replays} replays"));
+                self.change(number, |finding| finding.replays = replays);
+            }
+            return Ok(());
+        };
+
+        let timeline = failures(tried.results())
+            .iter()
+            .find(|it| it.name == property)
+            .and_then(|it| Some(it.counterexample.as_ref()?.timeline));
+        let steps = schedule.timelines().take(timeline.unwrap_or(0) + 1).last().unwrap_or_default().to_vec();
+        let (schedule, marks) = (Schedule { steps, ..schedule }, trail.take());
+        let results = tried.results().clone();
+        if let Some(known) = self.finding(number).filter(|_| status == Standing::Unconfirmed) {
+            self.say(format_args!("finding {number} is confirmed"));
+            let finding =
+                self.shown_by(tried, Finding { status: Standing::Confirmed, replays, reproduced: 1, ..known }, "")?;
+            self.change(number, |known| *known = finding);
+            self.save(None)?;
+        }
+        if self.options.effort.most_runs > 0 {
+            let failing = Failing { schedule, property: &property, results: &results, marks: &marks };
+            let measured = shrink(&self.trials, failing, &self.nodes, self.options.effort).await;
+            self.take_shrunk(number, measured)?;
+        }
+        Ok(())
+    }
+
+    fn take_shrunk(&self, number: usize, Measured { schedule, replays, reproduced, example }: Measured) -> Result<()> {
+        let Some(known) = self.finding(number) else { return Ok(()) };
+        let is_better = known.status != Standing::Shrunk || reproduced * known.replays > known.reproduced * replays;
+        let Some(example) = example.filter(|_| reproduced > 0 && is_better) else { return Ok(()) };
+        let faults = schedule.faults().count();
+        self.say(format_args!(
+            "finding {number} needs {faults} of the faults, and failed in {reproduced} of {replays} replays"
+        ));
+        let status = if self.is_stopped() { Standing::Confirmed } else { Standing::Shrunk };
+        let mut shrunk = self.shown_by(example, Finding { status, replays, reproduced, ..known.clone() }, "")?;
+        shrunk.symptoms.extend(known.symptoms.first().filter(|first| !shrunk.symptoms.contains(first)).cloned());
+
+        let findings = &mut self.record.borrow_mut().findings;
+        let has_same_cause = |other: &&mut Finding| {
+            let is_alike =
+                |(theirs, _): (Schedule, _)| recipe(&theirs).is_some() && recipe(&theirs) == recipe(&schedule);
+            other.number != number
+                && other.status == Standing::Shrunk
+                && Schedule::read(&other.schedule).is_ok_and(is_alike)
+        };
+        let Some(other) = findings.iter_mut().find(has_same_cause) else {
+            findings.iter_mut().filter(|it| it.number == number).for_each(|it| *it = shrunk.clone());
+            return Ok(());
+        };
+        self.say(format_args!("finding {number} needs the same faults as finding {}, and joins it", other.number));
+        (other.timelines, other.seconds) = (other.timelines + shrunk.timelines, other.seconds.min(shrunk.seconds));
+        other.symptoms.extend(shrunk.symptoms);
+        findings.retain(|finding| finding.number != number);
+        Ok(())
+    }
+
+    fn finding(&self, number: usize) -> Option<Finding> {
+        self.record.borrow().findings.iter().find(|finding| finding.number == number).cloned()
+    }
+
+    fn change(&self, number: usize, change: impl FnOnce(&mut Finding)) {
+        self.record.borrow_mut().findings.iter_mut().find(|finding| finding.number == number).map(change);
+    }
+
+    /// Keeps a failing run as the one that shows the finding. Its folder's name ends in `suffix`.
+    fn shown_by(&self, tried: Tried, finding: Finding, suffix: &str) -> Result<Finding> {
+        let (schedule, folder) = (tried.schedule()?, self.folder.join(format!("finding-{}{suffix}", finding.number)));
+        let results = tried.keep(&folder, self.trials.runner)?;
+        let failure = failures(&results)
+            .into_iter()
+            .find(|it| it.name == finding.property)
+            .and_then(|it| it.counterexample.clone());
+        let timeline = failure.as_ref().map_or(0, |failure| failure.timeline);
+        let moment = |fault: &FaultSpan| {
+            let log_folder = folder::of_logs(&folder, timeline).join(fault.services.first()?);
+            let logs = logs::around(&log_folder, results.moment(fault.start));
+            Some(Moment {
+                seconds: fault.start,
+                fault: fault.description.clone(),
+                services: fault.services.clone(),
+                logs,
+            })
+        };
+        let faults = results.timelines.get(timeline).map_or(&[][..], |timeline| &timeline.faults);
+        Ok(Finding {
+            schedule: results.record.join(SCHEDULE_FILE),
+            symptoms: symptoms(&results),
+            faults: schedule.faults().count(),
+            steps: schedule.in_words(),
+            moments: faults[faults.len().saturating_sub(MOST_MOMENTS)..].iter().filter_map(moment).collect(),
+            failure,
+            ..finding
+        })
+    }
+}
+
+/// One that is still being followed up is not known to be.
+fn is_unreliable(finding: &Finding) -> bool {
+    finding.status != Standing::Confirmed && 100 * finding.reproduced < RELIABLE_PERCENT * finding.replays
+}
+
+/// Its faults and their cues. `None` if they are so plain that two bugs may well need the same.
+fn recipe(schedule: &Schedule) -> Option<Vec<String>> {
+    let ingredients =
+        schedule.faults().map(|fault| format!("{} {:?}", fault.kind(), fault.when.as_ref().map(|when| &when.cue)));
+    Some(Vec::from_iter(ingredients)).filter(|all| all.len() > 1 || schedule.cues().next().is_some())
+}

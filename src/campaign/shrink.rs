@@ -1,0 +1,219 @@
+//! Makes a failing timeline smaller, and measures how often the result fails.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+
+use super::symptoms;
+use super::trials::{Trials, Tried};
+use crate::backend::Backend;
+use crate::record::Results;
+use crate::record::trail::{Mark, Trail};
+use crate::run::{Interruption, Limits, Script};
+use crate::schedule::shrink::{self, Candidate, Evidence, FEWER_FAULTS, POLISH, Pass};
+use crate::schedule::{Node, Schedule, Step, edit};
+use crate::search;
+
+/// A schedule that fails less often than this gets a second, more patient, shrinking.
+pub const RELIABLE_PERCENT: usize = 90;
+/// In that one, an idea is given up after so many passing runs.
+const PATIENT_TRIES: usize = 3;
+/// Only the last replays wait for the whole limit, or a system that is stuck would take hours to shrink.
+const HASTY_RECOVERY_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// Without the replays.
+    pub most_runs: usize,
+    pub replays: usize,
+}
+
+/// One timeline, and a run in which it failed.
+pub struct Failing<'a> {
+    pub schedule: Schedule,
+    pub property: &'a str,
+    pub results: &'a Results,
+    /// Of that run, if they are known.
+    pub marks: &'a [Mark],
+}
+
+pub struct Measured {
+    pub schedule: Schedule,
+    pub replays: usize,
+    pub reproduced: usize,
+    /// One of the replays, which failed if any did.
+    pub example: Option<Tried>,
+}
+
+impl Measured {
+    fn rate(&self) -> f64 {
+        self.reproduced as f64 / self.replays.max(1) as f64
+    }
+}
+
+struct Shrinker<'a, B> {
+    trials: &'a Trials<'a, B>,
+    /// For all but its steps.
+    outline: Schedule,
+    property: &'a str,
+    runs_left: Cell<usize>,
+}
+
+/// Steps that are known to fail.
+#[derive(Clone)]
+struct Best {
+    steps: Vec<Step>,
+    evidence: Evidence,
+}
+
+/// `nodes` get faults.
+pub async fn shrink(
+    trials: &Trials<'_, impl Backend>,
+    failing: Failing<'_>,
+    nodes: &[Node],
+    effort: Effort,
+) -> Measured {
+    let Failing { schedule, property, results, marks } = failing;
+    let evidence = evidence_of(&schedule.steps, results, marks, property, nodes);
+    let mut best = Best { steps: shrink::prepared(&schedule.steps), evidence };
+    let shrinker = Shrinker { trials, outline: schedule, property, runs_left: effort.most_runs.into() };
+
+    shrinker.sweep(&FEWER_FAULTS, 1, &mut best).await;
+    let mut unpolished = best.clone();
+    shrinker.sweep(&POLISH, 1, &mut best).await;
+    let mut measured = shrinker.measure(&best, effort.replays).await;
+    if 100 * measured.reproduced < RELIABLE_PERCENT * measured.replays {
+        // A cut may have passed by chance, and a polish failed by chance.
+        unpolished.evidence.is_flaky = true;
+        shrinker.sweep(&[shrink::with_triggers], 1, &mut unpolished).await;
+        shrinker.sweep(&FEWER_FAULTS, PATIENT_TRIES, &mut unpolished).await;
+        if unpolished.steps != best.steps {
+            let second = shrinker.measure(&unpolished, effort.replays).await;
+            let is_smaller = second.schedule.faults().count() < measured.schedule.faults().count();
+            if second.replays >= measured.replays
+                && second.rate() > measured.rate() * if is_smaller { 0.5 } else { 1.0 }
+            {
+                measured = second;
+            }
+        }
+    }
+    measured
+}
+
+fn evidence_of(steps: &[Step], results: &Results, marks: &[Mark], property: &str, nodes: &[Node]) -> Evidence {
+    let failure = symptoms::failures(results).into_iter().find(|failed| failed.name == property);
+    let failure = failure.and_then(|failed| failed.counterexample.as_ref());
+    let timeline = results.timelines.get(failure.map_or(0, |first| first.timeline));
+    let faults = timeline.iter().flat_map(|timeline| &timeline.faults);
+    let in_time =
+        faults.filter(|fault| !fault.services.is_empty() && failure.is_none_or(|first| fault.start <= first.seconds));
+    let hit = in_time.filter_map(|fault| Some((fault.id.clone()?, fault.services.clone()))).collect();
+    Evidence { hit, anchors: search::anchors(steps, marks, nodes), nodes: nodes.into(), is_flaky: false }
+}
+
+impl<B: Backend> Shrinker<'_, B> {
+    /// Each idea is tried until it works, or has not worked so many times.
+    async fn sweep(&self, passes: &[Pass], tries: usize, best: &mut Best) {
+        let mut tried: HashMap<String, usize> = HashMap::new();
+        for pass in passes {
+            while !self.trials.runner.interruption.has_come() && self.runs_left.get() > 0 {
+                let mut candidates = pass(&best.steps, &best.evidence);
+                candidates
+                    .retain(|it| it.steps != best.steps && tried.get(&it.idea).is_none_or(|count| *count < tries));
+                candidates.sort_by_key(|candidate| tried.get(&candidate.idea).copied());
+                if candidates.is_empty() {
+                    break;
+                }
+                let Some((found, evidence)) = self.first_failing(&candidates, &best.evidence, &mut tried).await else {
+                    continue;
+                };
+                let steps = found.with_margin.as_ref().unwrap_or(&found.steps).clone();
+                let (faults, seconds) = (edit::count_faults(&steps), edit::least_length(&steps).as_secs_f64());
+                self.trials
+                    .runner
+                    .progress
+                    .note(&format!("Shrinking: it still fails with {faults} of the faults, in {seconds:.1} s"));
+                *best = Best { steps, evidence };
+            }
+        }
+    }
+
+    /// They begin in their order, as slots come free, and the first that fails ends the rest.
+    async fn first_failing<'c>(
+        &self,
+        candidates: &'c [Candidate],
+        known: &Evidence,
+        tried: &mut HashMap<String, usize>,
+    ) -> Option<(&'c Candidate, Evidence)> {
+        let rest_ended = self.trials.runner.interruption.child();
+        let prove = async |candidate: &'c Candidate| {
+            let _slot = self.trials.slot().await;
+            let evidence = self.prove(candidate, known, &rest_ended).await;
+            let counts = !rest_ended.has_come();
+            if evidence.is_some() {
+                rest_ended.interrupt();
+            }
+            counts.then_some((candidate, evidence))
+        };
+        let (mut running, mut found) = (FuturesUnordered::from_iter(candidates.iter().map(prove)), None);
+        while let Some(ended) = running.next().await {
+            let Some((candidate, evidence)) = ended else { continue };
+            *tried.entry(candidate.idea.clone()).or_default() += 1;
+            found = found.or(evidence.map(|evidence| (candidate, evidence)));
+        }
+        found
+    }
+
+    async fn prove(&self, candidate: &Candidate, known: &Evidence, interruption: &Interruption) -> Option<Evidence> {
+        let schedule = Schedule { steps: candidate.steps.clone(), ..self.outline.clone() };
+        let limits = self.trials.runner.limits;
+        let limits = Limits { recovery: limits.recovery.min(HASTY_RECOVERY_LIMIT), ..limits };
+        let mut evidence = None;
+        for _ in 0..candidate.proofs {
+            let left = self.runs_left.get().checked_sub(1).filter(|_| !interruption.has_come())?;
+            self.runs_left.set(left);
+            if left == 0 {
+                self.trials.runner.progress.warn("--max-runs ran out, so a smaller schedule may exist");
+            }
+            // A step may make no sense without a fault that was left out.
+            let trail = Trail::default();
+            let tried = self.trials.run(&Script::Given(&schedule, None), limits, &trail, interruption).await.ok()?;
+            let shown = evidence_of(&schedule.steps, tried.results(), &trail.take(), self.property, &known.nodes);
+            evidence = Some(tried.fails(self.property).then_some(Evidence { is_flaky: known.is_flaky, ..shown })?);
+        }
+        evidence
+    }
+
+    async fn measure(&self, best: &Best, replays: usize) -> Measured {
+        let runner = self.trials.runner;
+        let schedule = Schedule { steps: shrink::finished(&best.steps, &best.evidence), ..self.outline.clone() };
+        runner.progress.note("Shrinking: replaying the result");
+        let (count, reproduced, example) = (Cell::new(0), Cell::new(0), Cell::new(None));
+        let replay = async |_| {
+            let _slot = self.trials.slot().await;
+            if runner.interruption.has_come() {
+                return;
+            }
+            match self
+                .trials
+                .run(&Script::Given(&schedule, None), runner.limits, &Trail::default(), &runner.interruption)
+                .await
+            {
+                Ok(tried) if tried.fails(self.property) => {
+                    reproduced.update(|count| count + 1);
+                    example.set(Some(tried));
+                }
+                _ if runner.interruption.has_come() => return,
+                Ok(tried) => example.set(example.take().or(Some(tried))),
+                Err(error) => runner.progress.warn(&error.message),
+            }
+            count.update(|count| count + 1);
+        };
+        join_all((0..replays).map(replay)).await;
+        Measured { replays: count.get(), reproduced: reproduced.get(), example: example.take(), schedule }
+    }
+}

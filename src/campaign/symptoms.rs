@@ -1,0 +1,58 @@
+//! Tells failures apart by what they have in common with others of their cause.
+
+use crate::judge::BuiltIn;
+use crate::record::logs::{self, OUTPUT_LOG};
+use crate::record::{Counterexample, Property, Results};
+
+const MOST_WORDS: usize = 24;
+
+/// The earliest first, since later ones are often its consequences.
+pub fn failures(results: &Results) -> Vec<&Property> {
+    let time = |property: &Property| property.counterexample.as_ref().map_or(f64::MAX, |first| first.seconds);
+    let mut failures = Vec::from_iter(results.failures());
+    failures.sort_by(|a, b| time(a).total_cmp(&time(b)));
+    failures
+}
+
+/// In the same order.
+pub fn symptoms(results: &Results) -> Vec<String> {
+    let of_property = |property: &Property| {
+        let named = |what: &str| format!("{}: {what}", property.name);
+        match (&*property.kind, &property.counterexample) {
+            ("history", _) => {
+                let histories = results.histories.iter().filter(|history| property.name.contains(&history.name));
+                histories.flat_map(|history| &history.finding.anomalies).map(|anomaly| named(&anomaly.kind)).collect()
+            }
+            (BuiltIn::KIND, Some(first)) => {
+                let said = [first.detail.lines().next(), last_words(property, first, results)];
+                vec![named(
+                    &Vec::from_iter(said.into_iter().flatten().map(|text| fixed_words(text, results))).join(": "),
+                )]
+            }
+            _ => vec![property.name.clone()],
+        }
+    };
+    failures(results).into_iter().flat_map(of_property).collect()
+}
+
+/// Of a program that chose to exit. Before a signal, its last line could be any.
+fn last_words<'a>(property: &Property, first: &'a Counterexample, results: &Results) -> Option<&'a str> {
+    let code: u8 = first.detail.lines().next()?.split("exited with code ").nth(1)?.split(' ').next()?.parse().ok()?;
+    if code >= 128 {
+        return None;
+    } else if property.name == BuiltIn::CommandsPass.name() {
+        return first.detail.lines().skip(1).last();
+    }
+    let output = first.logs.split(&format!("--- {OUTPUT_LOG}\n")).nth(1)?.lines();
+    output.take_while(|line| logs::time_of(line).is_some_and(|time| time <= results.moment(first.seconds))).last()
+}
+
+fn fixed_words(text: &str, results: &Results) -> String {
+    let words = text.split(|c: char| !c.is_alphanumeric() && !['_', '-', '/'].contains(&c));
+    let is_fixed = |word: &&str| {
+        word.contains(char::is_alphabetic)
+            && !word.contains(char::is_numeric)
+            && results.services.iter().all(|name| name != word)
+    };
+    Vec::from_iter(words.filter(is_fixed).take(MOST_WORDS)).join(" ")
+}

@@ -1,0 +1,56 @@
+//! A hunt's verdict, from those of its timelines and from what came of their failures.
+
+use super::BuiltIn;
+use crate::base::verdict::Verdict;
+use crate::record::hunt::{Hunt, Standing};
+use crate::record::{Results, Status};
+use crate::schedule::{Family, FaultKind};
+
+/// In many runs on a busy machine, one may lose some evidence. More than this is no accident.
+const MOST_UNKNOWN_PERCENT: usize = 10;
+const MOST_REASONS: usize = 20;
+
+/// Adds a timeline, or the reason why it could not be run.
+pub fn count_timeline(hunt: &mut Hunt, outcome: Result<&Results, &str>) {
+    hunt.timelines += 1;
+    let reason = match outcome {
+        Ok(results) => results.doubts.first().filter(|_| results.verdict == Verdict::Unknown).map(String::as_str),
+        Err(reason) => Some(reason),
+    };
+    if let Some(reason) = reason {
+        let has_room = hunt.unknown_timelines.len() < MOST_REASONS || hunt.unknown_timelines.contains_key(reason);
+        *hunt.unknown_timelines.entry(if has_room { reason } else { "other reasons" }.into()).or_default() += 1;
+    }
+    let Ok(results) = outcome else { return };
+    hunt.valid_timelines += usize::from(results.verdict == Verdict::Valid);
+    for fault in results.timelines.iter().flat_map(|timeline| &timeline.faults) {
+        let Some(kind) = fault.kind.clone() else { continue };
+        let tally = hunt.faults.entry(kind).or_default();
+        *if fault.services.is_empty() { &mut tally.missed } else { &mut tally.took_effect } += 1;
+    }
+    for property in results.properties.iter().filter(|it| ![BuiltIn::KIND, "history", "trace"].contains(&&*it.kind)) {
+        *hunt.assertions.entry(property.name.clone()).or_default() |= property.status != Status::Unmet;
+    }
+}
+
+/// `why_early` is why it ended before its time, or has yet to end.
+pub fn judge(hunt: &mut Hunt, why_early: Option<&str>) {
+    let mut doubts = Vec::from_iter(why_early.map(str::to_owned));
+    let unconfirmed = hunt.findings.iter().filter(|finding| finding.status == Standing::Unconfirmed);
+    doubts.extend(unconfirmed.map(|finding| format!("finding {} is unconfirmed", finding.number)));
+    let unknown: usize = hunt.unknown_timelines.values().sum();
+    if let Some((commonest, _)) = hunt.unknown_timelines.iter().rev().max_by_key(|(_, count)| **count)
+        && 100 * unknown > MOST_UNKNOWN_PERCENT * hunt.timelines
+    {
+        doubts.push(format!("{unknown} of {} timelines were unknown, most often since {commonest}", hunt.timelines));
+    }
+    let is_required = |kind: &FaultKind| {
+        hunt.settings.faults.contains(kind) && matches!(kind.family(), Family::Storage | Family::Custom)
+    };
+    let futile = hunt.faults.iter().filter(|(kind, tally)| tally.is_futile() && is_required(kind));
+    doubts.extend(futile.map(|(kind, tally)| format!("no {kind} took effect in {} tries", tally.missed)));
+    if hunt.timelines == 0 {
+        doubts.push("no timeline was run to its end".into());
+    }
+    (hunt.verdict, hunt.doubts) = (Verdict::of(hunt.count_confirmed() > 0, !doubts.is_empty()), doubts);
+}

@@ -1,0 +1,205 @@
+//! The steps that led to a sign, and which are worth following again.
+
+use fastrand::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::episode::{Episode, Sighting};
+use super::hash;
+use super::moves::{self, Moves, Tries};
+use super::signs::{Sign, Signs, What};
+use crate::schedule::{Effect, Fault, FaultKind, Step, edit};
+
+const MOST_ROUTES_TO_A_SIGN: usize = 10;
+/// In a route to a sign that has another, and in the only one.
+const USUAL_FAULTS: usize = 3;
+const MOST_FAULTS: usize = 6;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Route {
+    /// The last of them set the sign off. There are none if it comes by itself.
+    pub steps: Vec<Step>,
+    /// A hash of what they do, without their times and the names of nodes.
+    shape: u64,
+    /// Where the sign showed, and the id of the last fault that had hit that service.
+    pub service: String,
+    pub hit_by: Option<String>,
+    /// The services that were stopped then.
+    pub down: Vec<String>,
+    /// In seconds: from the last step to the sign, and from the sign to the service's next.
+    pub delay: f64,
+    pub window: Option<f64>,
+    pub repeats: u32,
+    /// Whether its episode showed anything new, so that the system may be in a rare state behind a common sign.
+    had_news: bool,
+    pub fired: u32,
+    pub missed: u32,
+    pub tries: Tries,
+}
+
+/// Which route an episode follows, and what it does at the end of it.
+pub(super) struct Aimed {
+    sign: u64,
+    shape: u64,
+    attempt: moves::Attempt,
+}
+
+/// A sign's and a route's places.
+#[derive(Clone, Copy)]
+pub(super) struct Place(usize, usize);
+
+impl Route {
+    /// `None` if the service could no longer act, so that the sign is from before the last step.
+    pub fn to_sighting(sighting: &Sighting, window: Option<f64>, episode: &Episode, steps: &[Step]) -> Option<Self> {
+        let (route, silenced) = Self::after(sighting.actions, &sighting.service, episode, steps);
+        let since = sighting.actions.checked_sub(1).map_or(episode.began, |last| episode.actions[last].seconds);
+        let period = (sighting.last_seconds - sighting.seconds) / f64::from(sighting.repeats.max(2) - 1);
+        let delay = (sighting.seconds - since).max(if sighting.actions == 0 { period } else { 0.0 });
+        (!silenced.contains(&sighting.service)).then_some(Self { delay, window, repeats: sighting.repeats, ..route })
+    }
+
+    /// With the kind of fault that the last of so many actions injected or healed, and whether it healed it.
+    pub fn to_action(actions: usize, episode: &Episode, steps: &[Step]) -> Option<(FaultKind, bool, Self)> {
+        let last = &episode.actions[actions - 1];
+        let is_meant = |fault: &&Fault| match &steps[last.position] {
+            step @ Step::Heal(id) => *step == Step::heal_all() || fault.id.as_ref() == Some(id),
+            _ => true,
+        };
+        let mut injected = episode.actions[..actions].iter().rev();
+        let (fault, hit) =
+            injected.find_map(|it| Some((steps[it.position].fault().filter(is_meant)?, it.services.first()?)))?;
+        Some((fault.kind(), last.services.is_empty(), Self::after(actions, hit, episode, steps).0))
+    }
+
+    /// Also returns the services that were stopped or paused.
+    fn after(actions: usize, service: &String, episode: &Episode, steps: &[Step]) -> (Self, Vec<String>) {
+        let actions = &episode.actions[..actions];
+        let taken = &steps[episode.start..actions.last().map_or(episode.start, |last| last.position + 1)];
+        let in_force = edit::in_force(taken);
+        let held = |holds: fn(&Effect) -> bool| {
+            let is_holding =
+                |fault: &Fault| holds(&fault.effect) && !fault.effect.is_instant() && in_force.contains(&fault);
+            let holding = actions.iter().filter(|action| steps[action.position].fault().is_some_and(is_holding));
+            Vec::from_iter(holding.flat_map(|action| action.services.clone()))
+        };
+        let last_hit = actions.iter().rfind(|action| action.services.contains(service));
+        let hit_by = last_hit.map(|action| format!("f{}", edit::count_faults(&steps[episode.start..=action.position])));
+        let renumbered = edit::renumber(&edit::merge_waits(taken), 0);
+        let shape = hash((Vec::from_iter(renumbered.iter().filter_map(shape_of)), &hit_by));
+        let (service, down) = (service.clone(), held(Effect::keeps_down));
+        let silenced = held(|effect| effect.keeps_down() || *effect == Effect::Pause);
+        (Self { steps: renumbered, shape, service, hit_by, down, ..Self::default() }, silenced)
+    }
+
+    fn faults(&self) -> usize {
+        edit::count_faults(&self.steps)
+    }
+
+    fn seconds(&self) -> f64 {
+        edit::least_length(&self.steps).as_secs_f64() + self.delay
+    }
+
+    fn reliability(&self) -> f64 {
+        f64::from(1 + self.fired) / f64::from(1 + self.fired + self.missed * (1 + self.missed / (1 + self.fired)))
+    }
+}
+
+fn shape_of(step: &Step) -> Option<u64> {
+    match step {
+        Step::Inject(fault) => {
+            let aim = fault.when.as_ref().map(|when| (when.cue.to_string(), fault.target.as_slice()[0].word()));
+            Some(hash((fault.kind(), aim, fault.target.as_slice().len())))
+        }
+        Step::Heal(id) => Some(hash(id)),
+        _ => None,
+    }
+}
+
+impl Sign {
+    pub fn offer(&mut self, route: Route, had_news: bool) {
+        if route.faults() > if self.routes.is_empty() { MOST_FAULTS } else { USUAL_FAULTS } {
+            return;
+        }
+        if let Some(known) = self.routes.iter_mut().find(|known| known.shape == route.shape) {
+            if known.missed > known.fired || route.seconds() < 0.6 * known.seconds() {
+                let tries = std::mem::take(&mut known.tries);
+                *known =
+                    Route { tries, fired: known.fired + 1, missed: known.missed, had_news: known.had_news, ..route };
+            }
+            return;
+        }
+        self.routes.push(Route { had_news, ..route });
+        if self.routes.len() > MOST_ROUTES_TO_A_SIGN {
+            let worth = |at: &usize| self.promise(&self.routes[*at]) / f64::from(1 + self.routes[*at].tries.total());
+            let least = (1..self.routes.len()).min_by(|a, b| worth(a).total_cmp(&worth(b)));
+            self.routes.remove(least.unwrap_or_default());
+        }
+    }
+
+    /// The plainest way to a sign counts most. Another is worth taking only for what it leaves behind.
+    fn promise(&self, route: &Route) -> f64 {
+        let is_plainer = |other: &Route| other.faults() < route.faults() && other.reliability() > 0.4;
+        let standing = match self.routes.iter().any(is_plainer) {
+            false => 1.0,
+            true if self.is_routine => 0.25,
+            true if route.had_news => 0.6,
+            true => 0.4,
+        };
+        standing * route.reliability()
+    }
+
+    /// Before any fault has been aimed at it.
+    fn worth(&self, route: &Route, episodes: u32) -> f64 {
+        let rarity = (f64::from(episodes + 2) / f64::from(self.episodes + 1)).powf(0.3).min(3.0);
+        match &self.what {
+            What::Step { kind, is_healed } => moves::weight_of(kind).sqrt() * if *is_healed { 0.6 } else { 1.0 },
+            What::NewEdges => 0.3 * rarity,
+            _ if route.window.is_some() => rarity,
+            _ => 0.6 * rarity,
+        }
+    }
+}
+
+impl Signs {
+    /// With its worth. `pace` is the recovery time.
+    pub fn best_route(&self, is_meant: impl Fn(&Sign) -> bool, pace: f64, random: &mut Rng) -> Option<(Place, f64)> {
+        let mut best: Option<(Place, f64)> = None;
+        for (number, sign) in self.all.values().enumerate().filter(|(_, sign)| is_meant(sign)) {
+            let sign_tries = f64::from(sign.tries.total());
+            for (position, route) in sign.routes.iter().enumerate() {
+                let wear = 1.0 + 0.25 * sign_tries + 0.15 * f64::from(route.tries.total());
+                let cost = (1.0 + route.seconds() / (3.0 * pace)).sqrt();
+                let luck = 0.85 + 0.3 * random.f64();
+                let worth = sign.worth(route, self.episodes) * sign.promise(route) * luck / (wear * cost);
+                best = best.filter(|(_, highest)| *highest >= worth).or(Some((Place(number, position), worth)));
+            }
+        }
+        best
+    }
+
+    /// An episode that follows the route, and ends it with the most promising fault that has been tried least.
+    pub fn aim(&mut self, Place(number, position): Place, moves: &mut Moves) -> Option<(Vec<Step>, Aimed)> {
+        let cue = self.cue_of(&self.all[number]);
+        let (key, sign) = self.all.get_index_mut(number)?;
+        let route = &mut sign.routes[position];
+        let Some((steps, attempt)) = moves.extend(route, cue, &sign.tries) else {
+            route.missed += 1;
+            return None;
+        };
+        // It counts at once, so that a timeline beside this one tries something else.
+        sign.tries.add(attempt);
+        route.tries.add(attempt);
+        Some((steps, Aimed { sign: *key, shape: route.shape, attempt }))
+    }
+
+    pub fn settle(&mut self, Aimed { sign, shape, attempt }: &Aimed, has_fired: bool) {
+        let Some(sign) = self.all.get_mut(sign) else { return };
+        let Some(route) = sign.routes.iter_mut().find(|route| route.shape == *shape) else { return };
+        if has_fired {
+            route.fired += 1;
+        } else {
+            route.missed += 1;
+            route.tries.take_back(*attempt);
+            sign.tries.take_back(*attempt);
+        }
+    }
+}

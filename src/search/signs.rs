@@ -1,0 +1,206 @@
+//! All that a system has been seen to do, and how to make it do each thing again.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::episode::{Episode, Sighting};
+use super::moves::{Tries, does_damage};
+use super::routes::Route;
+use super::{LineKinds, Purpose, Terrain, hash};
+use crate::record::trail::Seen;
+use crate::schedule::{Cue, FaultKind, Step, edit};
+
+const MOST_SIGNS: usize = 5_000;
+const MOST_SITUATIONS: usize = 100_000;
+/// In seconds. A trigger cannot tell apart the lines that one service logs within this time.
+const ONE_MOMENT: f64 = 0.015;
+/// A service that shows another sign within this time was in the middle of something.
+const LONGEST_WINDOW: f64 = 3.0;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Signs {
+    pub line_kinds: LineKinds,
+    pub all: IndexMap<u64, Sign>,
+    pub episodes: u32,
+    /// Hashes of a sign with the step before it, and of two signs in their order on two services.
+    situations: BTreeSet<u64>,
+    edges: BTreeSet<u32>,
+}
+
+/// Something that the services of one group do.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Sign {
+    pub what: What,
+    group: String,
+    /// How many episodes have shown it.
+    pub episodes: u32,
+    /// Whether it keeps coming without any fault.
+    pub is_routine: bool,
+    pub routes: Vec<Route>,
+    pub tries: Tries,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum What {
+    /// With an example.
+    Line(String),
+    Role(String),
+    Assertion(String),
+    ClientError,
+    NewEdges,
+    /// One fault may open a window for another, and nothing be logged.
+    Step {
+        kind: FaultKind,
+        is_healed: bool,
+    },
+}
+
+pub(super) struct Noted {
+    pub sign: u64,
+    pub is_new: bool,
+    pub is_routine: bool,
+}
+
+impl Sign {
+    fn new(what: What, group: &str) -> Self {
+        Self { what, group: group.into(), episodes: 0, is_routine: false, routes: Vec::new(), tries: Tries::default() }
+    }
+
+    pub fn is_a_step(&self) -> bool {
+        matches!(self.what, What::Step { .. })
+    }
+}
+
+impl Signs {
+    pub fn count_states(&self) -> usize {
+        self.all.values().filter(|sign| !sign.is_a_step()).count() + self.situations.len()
+    }
+
+    /// `None` if it is no sign.
+    pub fn note(&mut self, seen: &Seen, terrain: &Terrain) -> Option<Noted> {
+        let service = seen.service().unwrap_or_default();
+        let group = terrain.nodes.iter().find(|node| node.name == service).map_or(service, |node| &node.group);
+        let merges = self.line_kinds.merges();
+        let (identity, what) = match seen {
+            Seen::Step { .. } => return None,
+            Seen::Line { text, .. } | Seen::ClientError { text } if text.trim().is_empty() => return None,
+            Seen::Line { text, .. } => (self.line_kinds.kind_of(text), What::Line(text.clone())),
+            Seen::ClientError { text } => (self.line_kinds.kind_of(text), What::ClientError),
+            Seen::Role { role, .. } => (hash(("role", role)), What::Role(role.clone())),
+            Seen::Assertion { name, .. } => (hash(("assertion", name)), What::Assertion(name.clone())),
+            Seen::Edges { edges, .. } => {
+                let first_new = edges.iter().copied().find(|edge| !self.edges.contains(edge))?;
+                self.edges.extend(edges);
+                (hash(("edge", first_new)), What::NewEdges)
+            }
+        };
+        if self.line_kinds.merges() > merges {
+            self.forget_merged_lines();
+        }
+        let sign = hash((group, identity));
+        let is_new = !self.all.contains_key(&sign) && self.all.len() < MOST_SIGNS;
+        if is_new {
+            self.all.insert(sign, Sign::new(what, group));
+        }
+        self.all.get(&sign).map(|known| Noted { sign, is_new, is_routine: known.is_routine })
+    }
+
+    /// They were told apart by a word that varies, and so will never come again.
+    fn forget_merged_lines(&mut self) {
+        self.all.retain(|key, sign| match &sign.what {
+            What::Line(text) => hash((sign.group.as_str(), self.line_kinds.kind_of(text))) == *key,
+            _ => true,
+        });
+    }
+
+    /// What a trigger can wait for.
+    pub fn cue_of(&self, sign: &Sign) -> Option<Cue> {
+        match &sign.what {
+            What::Line(example) => {
+                let lines = self
+                    .all
+                    .values()
+                    .filter_map(|other| if let What::Line(text) = &other.what { Some(&**text) } else { None });
+                self.line_kinds.cue_for(example, lines).map(Cue::Log)
+            }
+            What::Role(role) => Some(Cue::Role(role.clone())),
+            What::Assertion(name) => Some(Cue::Assertion(name.clone())),
+            What::ClientError | What::NewEdges | What::Step { .. } => None,
+        }
+    }
+
+    /// `steps` are the timeline's.
+    pub fn learn(&mut self, episode: &Episode, steps: &[Step]) {
+        let sightings = Vec::from_iter(episode.sightings.iter().filter(|it| self.all.contains_key(&it.sign)));
+        self.episodes += 1;
+        for sign in BTreeSet::from_iter(sightings.iter().map(|it| it.sign)) {
+            self.all[&sign].episodes += 1;
+        }
+        let is_watch = matches!(episode.purpose, Purpose::Watch { .. });
+        for sighting in sightings.iter().filter(|it| is_watch && it.last_seconds - it.seconds > 0.2) {
+            self.all[&sighting.sign].is_routine = true;
+        }
+        self.note_situations(episode, &sightings, steps);
+        // Damage must never meet a second loss, so nothing is built on it.
+        if does_damage(&steps[episode.start..]) {
+            return;
+        }
+        for (sighting, window) in self.moments(&sightings) {
+            let sign = &mut self.all[&sighting.sign];
+            // What comes just once may be the last of the system's start.
+            let may_come_again =
+                sighting.actions > 0 || sign.is_routine || matches!(episode.purpose, Purpose::Watch { is_long: true });
+            if let Some(route) = Route::to_sighting(sighting, window, episode, steps).filter(|_| may_come_again) {
+                sign.offer(route, episode.has_news);
+            }
+        }
+        for actions in 1..=episode.actions.len() {
+            let Some((kind, is_healed, route)) = Route::to_action(actions, episode, steps) else { continue };
+            let sign =
+                self.all.entry(hash((&kind, is_healed))).or_insert(Sign::new(What::Step { kind, is_healed }, ""));
+            sign.offer(route, episode.has_news);
+        }
+    }
+
+    fn note_situations(&mut self, episode: &Episode, sightings: &[&Sighting], steps: &[Step]) {
+        let is_telling = |it: &&Sighting| !it.is_chatter() && !self.all[&it.sign].is_routine;
+        let telling = Vec::from_iter(sightings.iter().copied().filter(is_telling));
+        let after_step = telling.iter().filter_map(|sighting| {
+            let action = &episode.actions[sighting.actions.checked_sub(1)?];
+            let kinds =
+                Vec::from_iter(edit::in_force(&steps[episode.start..=action.position]).iter().map(|it| it.kind()));
+            Some(hash((sighting.sign, kinds.last(), kinds.len(), action.services.contains(&sighting.service))))
+        });
+        let of_services = Vec::from_iter(telling.iter().filter(|it| !it.service.is_empty() && it.actions > 0));
+        let across = of_services.windows(2).filter(|pair| pair[0].service != pair[1].service);
+        let situations = after_step.chain(across.map(|pair| hash((pair[0].sign, pair[1].sign))));
+        let room = MOST_SITUATIONS.saturating_sub(self.situations.len());
+        self.situations.extend(situations.take(room));
+    }
+
+    /// The rarest sighting of each moment on each service, with the time until that service's next.
+    fn moments<'s>(&self, sightings: &[&'s Sighting]) -> Vec<(&'s Sighting, Option<f64>)> {
+        let mut rows: IndexMap<_, Vec<&Sighting>> = IndexMap::new();
+        for sighting in sightings.iter().filter(|it| !it.service.is_empty()) {
+            rows.entry((sighting.actions, &sighting.service, sighting.is_chatter())).or_default().push(sighting);
+        }
+        let rank = |it: &&&Sighting| {
+            let sign = &self.all[&it.sign];
+            (matches!(sign.what, What::NewEdges), sign.episodes, sign.routes.is_empty())
+        };
+        let mut moments = Vec::new();
+        for row in rows.values() {
+            let mut rest = &row[..];
+            while let Some(first) = rest.first() {
+                let together;
+                (together, rest) = rest.split_at(rest.partition_point(|it| it.seconds < first.seconds + ONE_MOMENT));
+                let window = rest.first().map(|next| next.seconds - first.seconds).filter(|gap| *gap < LONGEST_WINDOW);
+                moments.extend(together.iter().min_by_key(rank).map(|rarest| (*rarest, window)));
+            }
+        }
+        moments
+    }
+}

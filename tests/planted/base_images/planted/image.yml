@@ -1,0 +1,3 @@
+conda: [bash, coreutils, python=3.12]
+files:
+  /servers: servers
