@@ -33,6 +33,8 @@ pub struct Fake<'a> {
     pub on_start: fn(&FakeCluster),
     /// It gets the last part of the program's path.
     pub on_exec: Behaviour,
+    /// What a node does when it is acted on, besides changing its status.
+    pub on_act: fn(&FakeCluster, &str, Action),
     /// How long a node that was stopped takes to be healthy again.
     pub recovery: Duration,
     /// Whether the engine accepts faults and does nothing.
@@ -43,6 +45,11 @@ pub struct FakeCluster<'a> {
     fake: &'a Fake<'a>,
     nodes: RefCell<BTreeMap<String, FakeNode>>,
     observations: RefCell<VecDeque<Observation>>,
+    /// What is yet to be printed, with when and by which node.
+    lines_to_come: RefCell<Vec<(Instant, String, String)>>,
+    printed: RefCell<Vec<(Instant, String, String)>>,
+    /// For a test's own use: what the system has come to, and does not show.
+    pub hidden_state: RefCell<BTreeSet<String>>,
     killed_marks: RefCell<BTreeSet<usize>>,
     is_observed: Cell<bool>,
 }
@@ -65,8 +72,17 @@ impl Backend for Fake<'_> {
     }
 
     fn cluster(&self, _: &ClusterOptions) -> Result<FakeCluster<'_>> {
-        let (nodes, observations, killed_marks) = Default::default();
-        Ok(FakeCluster { fake: self, nodes, observations, killed_marks, is_observed: true.into() })
+        let (nodes, observations, lines_to_come, printed, hidden_state, killed_marks) = Default::default();
+        Ok(FakeCluster {
+            fake: self,
+            nodes,
+            observations,
+            lines_to_come,
+            printed,
+            hidden_state,
+            killed_marks,
+            is_observed: true.into(),
+        })
     }
 }
 
@@ -79,6 +95,30 @@ impl FakeCluster<'_> {
         self.report(Observation::SdkLine { node: node.into(), line: line.into(), is_unfinished: false });
     }
 
+    /// Unless the node is stopped first.
+    pub fn print_after(&self, milliseconds: u64, node: &str, line: &str) {
+        self.lines_to_come.borrow_mut().push((
+            Instant::now() + Duration::from_millis(milliseconds),
+            node.into(),
+            line.into(),
+        ));
+    }
+
+    /// Whether the node has printed this in the last so many milliseconds.
+    pub fn has_printed(&self, node: &str, line: &str, milliseconds: u64) -> bool {
+        let is_meant = |(at, by, text): &(Instant, String, String)| {
+            by == node && text == line && at.elapsed().as_millis() <= milliseconds.into()
+        };
+        self.printed.borrow().iter().any(is_meant)
+    }
+
+    fn print_what_is_due(&self) {
+        for (at, node, line) in self.lines_to_come.borrow_mut().extract_if(.., |(at, ..)| *at <= Instant::now()) {
+            self.report(Observation::Output { node: node.clone(), piece: format!("time {line}\n").into() });
+            self.printed.borrow_mut().push((at, node, line));
+        }
+    }
+
     pub fn start_node(&self, node: &str) {
         let delay = if self.nodes.borrow().contains_key(node) { self.fake.recovery } else { Duration::ZERO };
         let started = FakeNode { status: Status::Running, exit_code: 0, healthy_from: Instant::now() + delay };
@@ -88,6 +128,7 @@ impl FakeCluster<'_> {
 
     pub fn exit(&self, node: &str, code: i64) {
         self.change(node, |state| FakeNode { status: Status::Stopped, exit_code: code, ..state });
+        self.lines_to_come.borrow_mut().retain(|(_, by, _)| by != node);
         self.report(Observation::Exited { node: node.into(), code });
     }
 
@@ -133,6 +174,7 @@ impl Cluster for FakeCluster<'_> {
 
     async fn observe(&self, observer: Sender<Observation>) -> Result<()> {
         loop {
+            self.print_what_is_due();
             let next = self.observations.borrow_mut().pop_front();
             match next {
                 Some(observation) => _ = observer.send(observation).await,
@@ -199,6 +241,7 @@ impl Cluster for FakeCluster<'_> {
             Action::CutPower if self.status(node).await? != Status::Stopped => self.exit(node, KILLED),
             Action::CutPower | Action::StallDisk(_) | Action::LimitCpu(_) | Action::MoveClock { .. } => {}
         }
+        (self.fake.on_act)(self, node, action);
         Ok(())
     }
 

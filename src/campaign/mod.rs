@@ -5,8 +5,11 @@ mod matrix;
 mod recovery_time;
 mod replay;
 mod shrink;
+mod slots;
 mod symptoms;
 mod test;
+#[cfg(test)]
+mod tests;
 mod traces;
 mod trials;
 

@@ -151,7 +151,7 @@ impl<B: Backend> Shrinker<'_, B> {
     ) -> Option<(&'c Candidate, Evidence)> {
         let rest_ended = self.trials.runner.interruption.child();
         let prove = async |candidate: &'c Candidate| {
-            let _slot = self.trials.slot().await;
+            let _slot = self.trials.slots.one().await;
             let evidence = self.prove(candidate, known, &rest_ended).await;
             let counts = !rest_ended.has_come();
             if evidence.is_some() {
@@ -194,7 +194,7 @@ impl<B: Backend> Shrinker<'_, B> {
         runner.progress.note("Shrinking: replaying the result");
         let (count, reproduced, example) = (Cell::new(0), Cell::new(0), Cell::new(None));
         let replay = async |_| {
-            let _slot = self.trials.slot().await;
+            let _slot = self.trials.slots.one().await;
             if runner.interruption.has_come() {
                 return;
             }

@@ -1,14 +1,12 @@
-//! Runs many timelines side by side, as far as the machine allows, and keeps the records of only a few.
+//! Runs many timelines side by side, and keeps the records of only a few.
 
-use std::cell::Cell;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use futures_util::future::join_all;
 use tempfile::TempDir;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::slots::Slots;
 use crate::backend::{Backend, Room};
 use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
@@ -19,19 +17,12 @@ use crate::run::{self, Interruption, Limits, Runner, Script, Trial};
 use crate::schedule::{SCHEDULE_FILE, Schedule};
 
 const PREFIX: &str = ".trial-";
-/// A timeline mostly waits, but a trigger that has to wait for a core misses its moment.
-const MOST_JOBS_A_CORE: usize = 2;
 
 pub struct Trials<'a, B> {
     pub runner: &'a Runner<'a, B>,
     /// Each gets a folder in this one.
     folder: PathBuf,
-    /// The default is one for each core.
-    wanted_jobs: Option<usize>,
-    /// Until a cluster has been measured, one runs at a time.
-    jobs: Cell<Option<usize>>,
-    slots: Semaphore,
-    is_draining: Cell<bool>,
+    pub slots: Slots,
 }
 
 /// Its record goes with it, unless it is kept.
@@ -41,15 +32,8 @@ pub struct Tried {
 }
 
 impl<'a, B: Backend> Trials<'a, B> {
-    pub fn new(runner: &'a Runner<'a, B>, folder: PathBuf, wanted_jobs: Option<usize>) -> Self {
-        Self {
-            runner,
-            folder,
-            wanted_jobs,
-            jobs: Cell::new(None),
-            slots: Semaphore::new(1),
-            is_draining: Cell::new(false),
-        }
+    pub fn new(runner: &'a Runner<'a, B>, folder: PathBuf, jobs: Option<usize>) -> Self {
+        Self { runner, folder, slots: Slots::new(jobs) }
     }
 
     /// Only for a folder that no other process uses.
@@ -60,16 +44,6 @@ impl<'a, B: Backend> Trials<'a, B> {
         }
     }
 
-    /// They are given out in the order that they were asked for.
-    pub async fn slot(&self) -> SemaphorePermit<'_> {
-        self.slots.acquire().await.expect("it is never closed")
-    }
-
-    /// Whether something waits for all that are running to end.
-    pub fn is_draining(&self) -> bool {
-        self.is_draining.get()
-    }
-
     /// The caller holds a slot.
     pub async fn run(
         &self,
@@ -78,18 +52,11 @@ impl<'a, B: Backend> Trials<'a, B> {
         trail: &Trail,
         interruption: &Interruption,
     ) -> Result<Tried> {
-        self.perform(script, limits, trail, interruption, self.jobs.get().is_none()).await
+        self.perform(script, limits, trail, interruption, !self.slots.knows_room()).await
     }
 
-    /// With the machine to itself, as far as this process decides that.
     pub async fn run_alone(&self, script: &Script<'_>, trail: &Trail) -> Result<Tried> {
-        self.is_draining.set(true);
-        let mut held = Vec::new();
-        while held.len() < self.jobs.get().unwrap_or(1) {
-            let lacking = self.jobs.get().unwrap_or(1) - held.len();
-            held.extend(join_all((0..lacking).map(|_| self.slot())).await);
-        }
-        self.is_draining.set(false);
+        let _slots = self.slots.all().await;
         self.perform(script, self.runner.limits, trail, &self.runner.interruption, false).await
     }
 
@@ -105,26 +72,10 @@ impl<'a, B: Backend> Trials<'a, B> {
         let made =
             tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o777)).tempdir_in(&self.folder);
         let folder = made.or_environment(format_args!("cannot write in {}", shown(&self.folder)))?;
-        let fit = |room| self.fit(room);
+        let fit = |room| self.slots.fit(room, self.runner.progress);
         let on_room = measures_room.then_some(&fit as &dyn Fn(Room));
         let trial = Trial { folder: folder.path(), limits, interruption, trail, on_room };
         Ok(Tried { judgement: self.runner.try_out(script, &trial).await?, folder })
-    }
-
-    fn fit(&self, Room { clusters, cores }: Room) {
-        let wanted = self.wanted_jobs.unwrap_or(cores);
-        let jobs = wanted.min(clusters).min(MOST_JOBS_A_CORE * cores);
-        if jobs < wanted {
-            self.runner.progress.note(&match jobs {
-                1 => "One timeline runs at a time: a second would lack memory, or share addresses or the host with it"
-                    .into(),
-                _ => {
-                    format!("{jobs} timelines run at a time, which is all that the memory and the {cores} cores allow")
-                }
-            });
-        }
-        self.jobs.set(Some(jobs));
-        self.slots.add_permits(jobs - 1);
     }
 }
 

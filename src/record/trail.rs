@@ -1,6 +1,7 @@
 //! What a trial leaves for a search to learn from. Each mark is dated when a trigger would have heard of it.
 
 use std::cell::RefCell;
+use std::time::SystemTime;
 
 /// Later sightings are dropped until these have been taken.
 const MOST_MARKS: usize = 100_000;
@@ -19,9 +20,11 @@ pub enum Seen {
         position: usize,
         services: Vec<String>,
     },
+    /// `stamp` is the engine's, which is exact even where lines arrive in a bunch.
     Line {
         service: String,
         text: String,
+        stamp: Option<SystemTime>,
     },
     Role {
         service: String,

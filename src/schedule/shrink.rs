@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::edit::{self, IdleTime};
-use super::{Drive, Effect, NetworkFault, Node, Run, Shape, Step, TRIGGER, Targets, Trigger};
+use super::{Drive, Effect, Fault, NetworkFault, Node, Run, Shape, Step, TRIGGER, Targets, Trigger};
 use crate::base::duration::Period;
 use crate::plan::Prefix;
 
@@ -57,7 +57,8 @@ impl Candidate {
 /// The likeliest come first. Every fault has an id of its own.
 pub type Pass = fn(&[Step], &Evidence) -> Vec<Candidate>;
 
-pub const FEWER_FAULTS: [Pass; 5] = [lone_episodes, no_idle_faults, fewer_episodes, on_other_nodes, fewer_faults];
+pub const FEWER_FAULTS: [Pass; 6] =
+    [lone_episodes, no_idle_faults, fewer_episodes, on_other_nodes, fewer_faults, no_lead_up];
 pub const POLISH: [Pass; 4] = [with_triggers, fewer_targets, shorter_waits, fewer_commands];
 
 /// As the passes need it.
@@ -142,6 +143,20 @@ fn fewer_faults(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
     parts(&ids(steps)).into_iter().map(candidate).collect()
 }
 
+/// A fault may do its harm at any time, and those before it have only set off its trigger.
+fn no_lead_up(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+    let candidate = |position: usize| {
+        let (fault, earlier) = (steps[position].triggered()?, ids(&steps[..position]));
+        let (id, hit) = evidence.hit.get_key_value(fault.id.as_ref()?).filter(|_| !earlier.is_empty())?;
+        let mut steps = steps.to_vec();
+        steps[position] =
+            Step::Inject(Fault { when: None, target: Targets::of(hit), among: None, ..fault.clone() }.into());
+        let steps = edit::without(&steps, &earlier, IdleTime::Dropped);
+        Some(Candidate { proofs: 2, ..Candidate::new(format!("from {id} on"), steps) })
+    };
+    (0..steps.len()).rev().filter_map(candidate).take(MOST_TRIED_OF_A_KIND).collect()
+}
+
 /// Halves, quarters and so on, down to each item.
 fn parts<T>(items: &[T]) -> Vec<&[T]> {
     let sizes = std::iter::successors(Some((items.len() / 2).max(1)), |size| (*size > 1).then_some(size / 2));
@@ -179,8 +194,7 @@ fn fewer_targets(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
         let words = fault.when.iter().map(|_| TRIGGER).chain(hit.iter().map(String::as_str));
         for word in words.take(MOST_TRIED_OF_A_KIND).filter(|_| hit.len() > 1 && !needs_all) {
             let mut steps = steps.to_vec();
-            steps[position] =
-                Step::Inject(super::Fault { target: Targets::of([word]), among: None, ..fault.clone() }.into());
+            steps[position] = Step::Inject(Fault { target: Targets::of([word]), among: None, ..fault.clone() }.into());
             // A named node may have had the role that matters only by chance.
             candidates.push(Candidate { proofs: 3, ..Candidate::new(format!("{id} on {word}"), steps) });
         }

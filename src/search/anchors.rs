@@ -27,7 +27,7 @@ pub fn anchors(steps: &[Step], marks: &[Mark], nodes: &[Node]) -> Vec<Anchor> {
     for Mark { seconds, seen } in marks {
         let (position, services) = match seen {
             Seen::Step { position, services } => (*position, services),
-            Seen::Line { service, text } => {
+            Seen::Line { service, text, .. } => {
                 lines.push(Line { kind: kinds.kind_of(text), seconds: *seconds, service, text });
                 continue;
             }

@@ -1,10 +1,13 @@
 //! What has happened in one episode.
 
+use std::time::SystemTime;
+
 use rustc_hash::FxHashMap;
 
 use super::signs::Signs;
 use super::{Purpose, Terrain};
 use crate::record::trail::{Mark, Seen};
+use crate::schedule::Step;
 
 /// A sign that a service shows more often than this after one step is its chatter.
 const MOST_REPEATS: u32 = 8;
@@ -22,10 +25,10 @@ pub(super) struct Episode {
     recent: FxHashMap<(String, u64), usize>,
     /// When the system last did something out of its routine.
     pub last_stir: f64,
-    /// Whether it showed a sign that was never seen before.
+    /// Whether a service showed a sign that was never seen before.
     pub has_news: bool,
-    /// Whether one of its faults was skipped.
-    pub has_missed: bool,
+    /// The place in the timeline of its first fault that was skipped.
+    pub missed: Option<usize>,
     /// How long after its first fault another service took the leader's role.
     pub failover: Option<f64>,
 }
@@ -43,6 +46,7 @@ pub(super) struct Sighting {
     pub sign: u64,
     pub service: String,
     pub seconds: f64,
+    pub stamp: Option<SystemTime>,
     /// How many actions came before it.
     pub actions: usize,
     pub repeats: u32,
@@ -50,6 +54,11 @@ pub(super) struct Sighting {
 }
 
 impl Sighting {
+    pub fn seconds_until(&self, later: &Self) -> f64 {
+        let exact = later.stamp.zip(self.stamp).and_then(|(later, own)| later.duration_since(own).ok());
+        exact.map_or(later.seconds - self.seconds, |gap| gap.as_secs_f64())
+    }
+
     pub fn is_chatter(&self) -> bool {
         self.repeats > MOST_REPEATS
     }
@@ -67,21 +76,25 @@ impl Episode {
             recent,
             last_stir: began,
             has_news: false,
-            has_missed: false,
+            missed: None,
             failover,
         }
     }
 
-    /// `is_fault` tells of the step at a position.
-    pub fn take(
-        &mut self,
-        Mark { seconds, seen }: Mark,
-        is_fault: impl Fn(usize) -> bool,
-        signs: &mut Signs,
-        terrain: &Terrain,
-    ) {
+    /// `steps` are the timeline's.
+    pub fn is_silent_since_stopped(&self, service: &String, steps: &[Step]) -> bool {
+        let stops = |action: &Action| {
+            action.services.contains(service) && steps[action.position].fault().is_some_and(|it| it.effect.keeps_down())
+        };
+        let Some(stop) = self.actions.iter().rposition(stops) else { return false };
+        !self.sightings.iter().any(|sighting| sighting.service == *service && sighting.actions > stop + 1)
+    }
+
+    pub fn take(&mut self, Mark { seconds, seen }: Mark, steps: &[Step], signs: &mut Signs, terrain: &Terrain) {
         match &seen {
-            Seen::Step { position, services } if services.is_empty() && is_fault(*position) => self.has_missed = true,
+            Seen::Step { position, services } if services.is_empty() && steps[*position].fault().is_some() => {
+                _ = self.missed.get_or_insert(*position)
+            }
             Seen::Step { position, services } if *position >= self.start => {
                 self.actions.push(Action { position: *position, seconds, services: services.clone() });
                 self.recent.clear();
@@ -93,7 +106,7 @@ impl Episode {
             _ => {}
         }
         let Some(noted) = signs.note(&seen, terrain) else { return };
-        self.has_news |= noted.is_new;
+        self.has_news |= noted.is_new && seen.service().is_some();
         let service = seen.service().unwrap_or_default().to_owned();
         let place = *self.recent.entry((service.clone(), noted.sign)).or_insert(self.sightings.len());
         if let Some(sighting) = self.sightings.get_mut(place) {
@@ -103,11 +116,12 @@ impl Episode {
         if !noted.is_routine && !service.is_empty() {
             self.last_stir = seconds;
         }
-        let actions = self.actions.len();
+        let (actions, stamp) = (self.actions.len(), if let Seen::Line { stamp, .. } = seen { stamp } else { None });
         self.sightings.push(Sighting {
             sign: noted.sign,
             service,
             seconds,
+            stamp,
             actions,
             repeats: 1,
             last_seconds: seconds,

@@ -160,7 +160,7 @@ mod tests {
     fn a_cue_is_the_fixed_text_that_tells_a_line_from_the_others() {
         let cue = |line, others: &[&'static str]| kinds().cue_for(line, others.iter().copied());
         assert_eq!(
-            cue("10:01 replication thread: peer red up", &["replication thread: peer red backup"]).unwrap(),
+            cue("10:01 replication thread: peer red up", &["10:02 replication thread: peer red backup"]).unwrap(),
             " up"
         );
         assert_eq!(cue("[3] installing snapshot 17 from blue", &[]).unwrap(), "installing snapshot");

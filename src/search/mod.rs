@@ -12,8 +12,6 @@ mod moves;
 mod mutation;
 mod routes;
 mod signs;
-#[cfg(test)]
-mod tests;
 mod walk;
 
 use std::collections::VecDeque;
@@ -39,7 +37,7 @@ const USUAL_RECOVERY_TIME: f64 = 2.0;
 const MOST_MISSED_FAILOVERS: u32 = 3;
 const MOST_KEPT_EPISODES: usize = 200;
 /// What a first fault is worth beside the signs, before any has been tried.
-const WORTH_OF_FIRST_FAULTS: f64 = 1.5;
+const WORTH_OF_FIRST_FAULTS: f64 = 1.3;
 
 /// Where faults can go.
 pub struct Terrain<'a> {
@@ -169,16 +167,21 @@ impl<'a> Search<'a> {
             return explore(moves.random_episode());
         }
 
-        let best = memory.signs.best_route(|sign| !sign.is_a_step(), pace, &mut dice);
+        // However much the signs promise, each kind of fault must get its chance to bring about others.
+        let first_faults = memory.first_faults.total();
+        if first_faults < 2 * self.terrain.options.kinds.len() as u32 && 5 * first_faults < memory.signs.episodes {
+            return explore(moves.first_fault(&mut memory.first_faults));
+        }
+        let best = memory.signs.best_route(|_| true, pace, &mut dice);
         let worth = best.map_or(0.0, |(_, worth)| worth);
-        // The less the signs still promise, the more is left to chance.
-        let chance = dice.f64() / if worth > 0.6 { 0.25 } else { 0.55 };
-        let chosen = match chance {
-            ..0.2 => None,
-            ..0.6 => memory.signs.best_route(|sign| sign.is_a_step(), pace, &mut dice),
-            ..0.85 if !memory.kept.is_empty() => return explore(mutation::mutate(&memory.kept, &mut moves)),
+        // The longer it has gone on, and the less the signs still promise, the more is left to chance.
+        let by_chance = (0.1 + f64::from(memory.signs.episodes) / 600.0).min(if worth > 0.3 { 0.35 } else { 0.6 });
+        let chosen = match dice.f64() / by_chance {
+            ..0.15 => None,
+            ..0.65 => memory.signs.best_route(|sign| sign.is_a_step(), pace, &mut dice),
+            ..0.9 if !memory.kept.is_empty() => return explore(mutation::mutate(&memory.kept, &mut moves)),
             ..1.0 if !memory.kept.is_empty() => return explore(moves.random_episode()),
-            _ => best.filter(|_| worth > WORTH_OF_FIRST_FAULTS / (1.0 + 0.25 * f64::from(memory.first_faults.total()))),
+            _ => best.filter(|_| worth > WORTH_OF_FIRST_FAULTS / (1.0 + 0.3 * f64::from(first_faults))),
         };
         let aimed = chosen.and_then(|(place, _)| memory.signs.aim(place, &mut moves));
         aimed.map_or_else(
@@ -190,9 +193,13 @@ impl<'a> Search<'a> {
     /// `steps` are the timeline's, so far.
     fn learn(&mut self, episode: &Episode, steps: &[Step]) {
         match &episode.purpose {
-            Purpose::Aim(aimed) => self.memory.signs.settle(aimed, !episode.has_missed),
+            Purpose::Aim(aimed) => {
+                self.memory.signs.settle(aimed, episode.missed.map(|last| &steps[episode.start..=last]))
+            }
             // The probe may not have shown a leader yet.
-            Purpose::TimeFailover if episode.has_missed && self.memory.failovers_missed < MOST_MISSED_FAILOVERS => {
+            Purpose::TimeFailover
+                if episode.missed.is_some() && self.memory.failovers_missed < MOST_MISSED_FAILOVERS =>
+            {
                 self.memory.failovers_missed += 1;
                 self.memory.recovery_time = None;
             }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::routes::Route;
 use super::{Terrain, hash};
 use crate::base::duration::Period;
+use crate::plan::faults::CustomFault;
 use crate::schedule::{
     Cue, Effect, Family, Fault, FaultKind, Names, NetworkFault, Node, OTHERS, RandomFaults, Shape, Step, TRIGGER,
     Targets, Trigger, Turn, edit,
@@ -46,8 +47,11 @@ impl Tries {
 
     /// By how much they lessen the worth of another.
     fn wear(&self, Attempt { exact, sort }: Attempt) -> f64 {
-        let count = |key| f64::from(self.0.get(&key).copied().unwrap_or(0));
-        1.5 * count(exact) + 0.1 * count(sort)
+        1.5 * self.count(exact) + 0.06 * self.count(sort)
+    }
+
+    fn count(&self, key: u64) -> f64 {
+        self.0.get(&key).copied().unwrap_or(0).into()
     }
 }
 
@@ -103,8 +107,8 @@ impl Move {
 pub(super) fn weight_of(kind: &FaultKind) -> f64 {
     match kind {
         FaultKind::Kill => 1.0,
-        FaultKind::Partition | FaultKind::Custom(_) => 0.75,
-        FaultKind::PowerLoss | FaultKind::Pause => 0.55,
+        FaultKind::Partition => 0.75,
+        FaultKind::PowerLoss | FaultKind::Pause | FaultKind::Custom(_) => 0.55,
         FaultKind::Loss | FaultKind::Congestion | FaultKind::Throttle => 0.12,
         _ => 0.35,
     }
@@ -131,7 +135,7 @@ impl<'a> Moves<'a> {
     /// `None` unless another could take its place.
     pub fn silence_leader(&mut self) -> Option<Step> {
         let Terrain { plan, nodes, options } = self.terrain;
-        let kind = [FaultKind::Partition, FaultKind::Pause, FaultKind::Kill]
+        let kind = [FaultKind::Pause, FaultKind::Partition, FaultKind::Kill]
             .into_iter()
             .find(|it| options.kinds.contains(it))?;
         let member = nodes.iter().rfind(|node| self.members(&node.group).count() > 1 && node.can_take(&kind))?;
@@ -145,8 +149,10 @@ impl<'a> Moves<'a> {
     /// An episode of one fault: the most promising of those that have been tried least.
     pub fn first_fault(&mut self, tries: &mut Tries) -> Vec<Step> {
         let moves = self.moves(&self.aims_anywhere(), &[(Twist::Plain, 1.0)], &Route::default());
-        let Some(chosen) = self.best(moves, |attempt| tries.wear(attempt)) else { return vec![Step::wait(self.pace)] };
-        let is_retry = tries.0.contains_key(&chosen.attempt().exact);
+        let Some(chosen) = self.best(moves, |attempt| tries.wear(attempt) + 0.4 * tries.count(attempt.sort)) else {
+            return vec![Step::wait(self.pace)];
+        };
+        let is_retry = tries.count(chosen.attempt().exact) > 0.0;
         tries.add(chosen.attempt());
         if chosen.kind.family() == Family::Disk {
             return self.damage(chosen.kind, chosen.length);
@@ -194,9 +200,9 @@ impl<'a> Moves<'a> {
         twists.extend(route.window.filter(|window| *window > WIDE_WINDOW && cue.is_some()).map(|_| (Twist::Late, 0.3)));
         let mut moves = self.moves(&self.aims_after(route, cue.is_some()), &twists, route);
         moves.retain(|(candidate, _)| candidate.kind.family() != Family::Disk);
-        let chosen = self.best(moves, |attempt| 0.4 * tries.wear(attempt) + route.tries.wear(attempt))?;
+        let chosen = self.best(moves, |attempt| tries.wear(attempt) + route.tries.wear(attempt))?;
 
-        let is_retry = route.tries.0.get(&chosen.attempt().exact).is_some_and(|count| *count > 0);
+        let is_retry = route.tries.count(chosen.attempt().exact) > 0.0;
         let mut fault = self.fault(&chosen.kind, &chosen.aim, route, is_retry);
         let mut steps = route.steps.clone();
         match cue {
@@ -224,11 +230,12 @@ impl<'a> Moves<'a> {
         let ids: Vec<String> = route.steps.iter().filter_map(|step| step.fault()?.id.clone()).collect();
         let service = route.hit_by.clone().or(self.node(&route.service).is_none().then(|| route.service.clone()));
         let except = (service.is_none() && !ids.is_empty()).then(|| Names::from_iter(ids));
+        let [service, except] = [service.map(Names::One), except].map(|names| names.filter(|_| !route.is_only_there));
         let count = if is_retry { self.random.usize(1..=route.repeats.clamp(1, 8) as usize) } else { 1 };
         let after =
             route.window.filter(|_| twist == Twist::Late).map(|window| Period::about(window * self.between(0.3, 0.8)));
         let timeout = Period::about((1.5 * route.delay + 1.5).max(0.3 * self.pace) * (count as f64).sqrt());
-        Trigger { cue, count, service: service.map(Names::One), except, after, timeout: Some(timeout) }
+        Trigger { cue, count, service, except, after, timeout: Some(timeout) }
     }
 
     fn aims_anywhere(&self) -> Vec<(Aim, f64)> {
@@ -269,9 +276,13 @@ impl<'a> Moves<'a> {
             edit::in_force(&route.steps).into_iter().find(|fault| route.hit_by.is_some() && fault.id == route.hit_by);
         let mut moves = Vec::new();
         for kind in &self.terrain.options.kinds {
-            let stops = matches!(kind, FaultKind::Kill | FaultKind::PowerLoss | FaultKind::Stop | FaultKind::Restart);
-            let (brief, lasting) =
-                if stops { (1.0, if route.steps.is_empty() { 0.85 } else { 0.45 }) } else { (0.3, 1.0) };
+            let is_instant = *kind == FaultKind::Restart || self.custom(kind).is_some_and(CustomFault::is_instant);
+            let (brief, lasting) = match kind {
+                _ if is_instant => (1.0, 0.0),
+                FaultKind::Kill | FaultKind::PowerLoss | FaultKind::Stop if route.steps.is_empty() => (1.0, 0.9),
+                FaultKind::Kill | FaultKind::PowerLoss | FaultKind::Stop => (1.0, 0.45),
+                _ => (0.3, 1.0),
+            };
             for (aim, aim_weight) in aims.iter().filter(|(aim, _)| self.can_hit(kind, aim, route)) {
                 let kind_weight = match on_service.map(Fault::kind).filter(|_| *aim == Aim::There) {
                     Some(earlier) if earlier == *kind => continue,
@@ -279,7 +290,8 @@ impl<'a> Moves<'a> {
                     Some(FaultKind::DiskStall) if *kind == FaultKind::PowerLoss => 1.5,
                     _ => weight_of(kind),
                 };
-                for (length, length_weight) in [(Length::Brief, brief), (Length::Lasting, lasting), (Length::Long, 0.1)]
+                for (length, length_weight) in
+                    [(Length::Brief, brief), (Length::Lasting, lasting), (Length::Long, 0.12 * lasting)]
                 {
                     for (twist, twist_weight) in twists {
                         let candidate = Move { kind: kind.clone(), aim: aim.clone(), length, twist: *twist };
@@ -333,8 +345,7 @@ impl<'a> Moves<'a> {
     /// The first time, a partition is a clean split.
     fn fault(&mut self, kind: &FaultKind, aim: &Aim, route: &Route, is_retry: bool) -> Fault {
         let (mut effect, faults) = (self.settings.effect(kind, 1, !is_retry), edit::count_faults(&route.steps));
-        let own_target =
-            self.terrain.plan.faults.custom.get(&kind.to_string()).and_then(|custom| custom.target.as_ref());
+        let own_target = self.custom(kind).and_then(|custom| custom.target.as_ref());
         let (mut words, among) = match aim {
             Aim::There => (vec![route.hit_by.clone().unwrap_or(route.service.clone())], None),
             Aim::Others => (
@@ -366,6 +377,10 @@ impl<'a> Moves<'a> {
 
     pub fn between(&mut self, least: f64, most: f64) -> f64 {
         least + self.random.f64() * (most - least)
+    }
+
+    fn custom(&self, kind: &FaultKind) -> Option<&'a CustomFault> {
+        self.terrain.plan.faults.custom.get(&kind.to_string())
     }
 
     fn node(&self, name: &str) -> Option<&'a Node> {

@@ -23,6 +23,8 @@ pub(super) struct Route {
     /// Where the sign showed, and the id of the last fault that had hit that service.
     pub service: String,
     pub hit_by: Option<String>,
+    /// Whether no other service showed it then, so that a trigger may take it from any.
+    pub is_only_there: bool,
     /// The services that were stopped then.
     pub down: Vec<String>,
     /// In seconds: from the last step to the sign, and from the sign to the service's next.
@@ -49,12 +51,22 @@ pub(super) struct Place(usize, usize);
 
 impl Route {
     /// `None` if the service could no longer act, so that the sign is from before the last step.
-    pub fn to_sighting(sighting: &Sighting, window: Option<f64>, episode: &Episode, steps: &[Step]) -> Option<Self> {
+    pub fn to_sighting(
+        sighting: &Sighting,
+        window: Option<f64>,
+        is_routine: bool,
+        episode: &Episode,
+        steps: &[Step],
+    ) -> Option<Self> {
         let (route, silenced) = Self::after(sighting.actions, &sighting.service, episode, steps);
         let since = sighting.actions.checked_sub(1).map_or(episode.began, |last| episode.actions[last].seconds);
         let period = (sighting.last_seconds - sighting.seconds) / f64::from(sighting.repeats.max(2) - 1);
         let delay = (sighting.seconds - since).max(if sighting.actions == 0 { period } else { 0.0 });
-        (!silenced.contains(&sighting.service)).then_some(Self { delay, window, repeats: sighting.repeats, ..route })
+        let is_alike = |other: &&Sighting| (other.sign, other.actions) == (sighting.sign, sighting.actions);
+        let is_only_there = episode.sightings.iter().filter(is_alike).count() == 1 && !is_routine;
+        let shape = hash((route.shape, route.hit_by.as_ref().filter(|_| !is_only_there)));
+        let route = Self { shape, is_only_there, delay, window, repeats: sighting.repeats, ..route };
+        (!silenced.contains(&sighting.service)).then_some(route)
     }
 
     /// With the kind of fault that the last of so many actions injected or healed, and whether it healed it.
@@ -84,7 +96,7 @@ impl Route {
         let last_hit = actions.iter().rfind(|action| action.services.contains(service));
         let hit_by = last_hit.map(|action| format!("f{}", edit::count_faults(&steps[episode.start..=action.position])));
         let renumbered = edit::renumber(&edit::merge_waits(taken), 0);
-        let shape = hash((Vec::from_iter(renumbered.iter().filter_map(shape_of)), &hit_by));
+        let shape = hash(Vec::from_iter(renumbered.iter().filter_map(shape_of)));
         let (service, down) = (service.clone(), held(Effect::keeps_down));
         let silenced = held(|effect| effect.keeps_down() || *effect == Effect::Pause);
         (Self { steps: renumbered, shape, service, hit_by, down, ..Self::default() }, silenced)
@@ -116,7 +128,9 @@ fn shape_of(step: &Step) -> Option<u64> {
 
 impl Sign {
     pub fn offer(&mut self, route: Route, had_news: bool) {
-        if route.faults() > if self.routes.is_empty() { MOST_FAULTS } else { USUAL_FAULTS } {
+        // With fewer faults it was one of several signs of a moment, and another stands for that.
+        let is_covered = self.routes.is_empty() && self.fewest_faults.is_some_and(|fewest| fewest < route.faults());
+        if is_covered || route.faults() > if self.routes.is_empty() { MOST_FAULTS } else { USUAL_FAULTS } {
             return;
         }
         if let Some(known) = self.routes.iter_mut().find(|known| known.shape == route.shape) {
@@ -140,9 +154,9 @@ impl Sign {
         let is_plainer = |other: &Route| other.faults() < route.faults() && other.reliability() > 0.4;
         let standing = match self.routes.iter().any(is_plainer) {
             false => 1.0,
-            true if self.is_routine => 0.25,
-            true if route.had_news => 0.6,
-            true => 0.4,
+            true if self.is_routine => 0.2,
+            true if route.had_news => 0.5,
+            true => 0.3,
         };
         standing * route.reliability()
     }
@@ -151,10 +165,14 @@ impl Sign {
     fn worth(&self, route: &Route, episodes: u32) -> f64 {
         let rarity = (f64::from(episodes + 2) / f64::from(self.episodes + 1)).powf(0.3).min(3.0);
         match &self.what {
-            What::Step { kind, is_healed } => moves::weight_of(kind).sqrt() * if *is_healed { 0.6 } else { 1.0 },
+            // A stall does little by itself. It is there to hold a window open.
+            What::Step { kind: FaultKind::DiskStall, is_healed: false } => 0.9,
+            What::Step { kind, is_healed } => moves::weight_of(kind).sqrt() * if *is_healed { 0.2 } else { 0.35 },
+            // A probe tells of a change late, and new edges give no trigger at all.
+            What::Role(_) => 0.4 * rarity,
             What::NewEdges => 0.3 * rarity,
-            _ if route.window.is_some() => rarity,
-            _ => 0.6 * rarity,
+            // The sooner a service goes on, the likelier that it was in the middle of something.
+            _ => rarity * route.window.map_or(0.45, |window| (1.25 - 0.25 * window).min(1.1)),
         }
     }
 }
@@ -191,15 +209,32 @@ impl Signs {
         Some((steps, Aimed { sign: *key, shape: route.shape, attempt }))
     }
 
-    pub fn settle(&mut self, Aimed { sign, shape, attempt }: &Aimed, has_fired: bool) {
-        let Some(sign) = self.all.get_mut(sign) else { return };
-        let Some(route) = sign.routes.iter_mut().find(|route| route.shape == *shape) else { return };
-        if has_fired {
-            route.fired += 1;
-        } else {
-            route.missed += 1;
-            route.tries.take_back(*attempt);
-            sign.tries.take_back(*attempt);
+    /// `missed` are the episode's steps up to a fault that was skipped, if one was.
+    pub fn settle(&mut self, Aimed { sign, shape, attempt }: &Aimed, missed: Option<&[Step]>) {
+        let shapes = |steps: &[Step]| Vec::from_iter(edit::renumber(steps, 0).iter().filter_map(shape_of));
+        let missed = missed.map(shapes);
+        // Every route that begins so is as likely to miss.
+        let is_blocked = |route: &Route| {
+            missed
+                .as_ref()
+                .is_some_and(|missed| route.steps.len() >= missed.len() && shapes(&route.steps).starts_with(missed))
+        };
+        // If one sign that came once by itself was the last of the system's start, so may the others be.
+        let is_hopeful = |route: &Route| route.steps.is_empty() && route.repeats == 1 && route.fired == 0;
+        let own = self.all.get(sign).and_then(|sign| sign.routes.iter().find(|route| route.shape == *shape));
+        let is_hope_dashed = missed.is_some() && own.is_some_and(is_hopeful);
+        for (key, Sign { routes, tries, .. }) in &mut self.all {
+            for route in routes {
+                let is_own = key == sign && route.shape == *shape;
+                route.missed += u32::from(
+                    is_blocked(route) || (is_hope_dashed && is_hopeful(route)) || (is_own && missed.is_some()),
+                );
+                route.fired += u32::from(is_own && missed.is_none());
+                if is_own && missed.is_some() {
+                    route.tries.take_back(*attempt);
+                    tries.take_back(*attempt);
+                }
+            }
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::schedule::{Cue, FaultKind, Step, edit};
 const MOST_SIGNS: usize = 5_000;
 const MOST_SITUATIONS: usize = 100_000;
 /// In seconds. A trigger cannot tell apart the lines that one service logs within this time.
-const ONE_MOMENT: f64 = 0.015;
+const ONE_MOMENT: f64 = 0.025;
 /// A service that shows another sign within this time was in the middle of something.
 const LONGEST_WINDOW: f64 = 3.0;
 
@@ -36,6 +36,8 @@ pub(super) struct Sign {
     group: String,
     /// How many episodes have shown it.
     pub episodes: u32,
+    /// The fewest faults that it has followed.
+    pub fewest_faults: Option<usize>,
     /// Whether it keeps coming without any fault.
     pub is_routine: bool,
     pub routes: Vec<Route>,
@@ -66,7 +68,15 @@ pub(super) struct Noted {
 
 impl Sign {
     fn new(what: What, group: &str) -> Self {
-        Self { what, group: group.into(), episodes: 0, is_routine: false, routes: Vec::new(), tries: Tries::default() }
+        Self {
+            what,
+            group: group.into(),
+            episodes: 0,
+            fewest_faults: None,
+            is_routine: false,
+            routes: Vec::new(),
+            tries: Tries::default(),
+        }
     }
 
     pub fn is_a_step(&self) -> bool {
@@ -143,6 +153,12 @@ impl Signs {
         for sighting in sightings.iter().filter(|it| is_watch && it.last_seconds - it.seconds > 0.2) {
             self.all[&sighting.sign].is_routine = true;
         }
+        for sighting in sightings.iter().filter(|it| it.actions > 0) {
+            let faults =
+                episode.actions[..sighting.actions].iter().filter(|action| !action.services.is_empty()).count();
+            let fewest = &mut self.all[&sighting.sign].fewest_faults;
+            *fewest = Some(fewest.unwrap_or(faults).min(faults));
+        }
         self.note_situations(episode, &sightings, steps);
         // Damage must never meet a second loss, so nothing is built on it.
         if does_damage(&steps[episode.start..]) {
@@ -153,7 +169,9 @@ impl Signs {
             // What comes just once may be the last of the system's start.
             let may_come_again =
                 sighting.actions > 0 || sign.is_routine || matches!(episode.purpose, Purpose::Watch { is_long: true });
-            if let Some(route) = Route::to_sighting(sighting, window, episode, steps).filter(|_| may_come_again) {
+            if let Some(route) =
+                Route::to_sighting(sighting, window, sign.is_routine, episode, steps).filter(|_| may_come_again)
+            {
                 sign.offer(route, episode.has_news);
             }
         }
@@ -185,19 +203,24 @@ impl Signs {
     fn moments<'s>(&self, sightings: &[&'s Sighting]) -> Vec<(&'s Sighting, Option<f64>)> {
         let mut rows: IndexMap<_, Vec<&Sighting>> = IndexMap::new();
         for sighting in sightings.iter().filter(|it| !it.service.is_empty()) {
-            rows.entry((sighting.actions, &sighting.service, sighting.is_chatter())).or_default().push(sighting);
+            // Chatter says nothing of what comes next, and a role is heard of late.
+            let is_apart = sighting.is_chatter() || matches!(self.all[&sighting.sign].what, What::Role(_));
+            rows.entry((sighting.actions, &sighting.service, is_apart.then_some(sighting.sign)))
+                .or_default()
+                .push(sighting);
         }
         let rank = |it: &&&Sighting| {
             let sign = &self.all[&it.sign];
-            (matches!(sign.what, What::NewEdges), sign.episodes, sign.routes.is_empty())
+            (matches!(sign.what, What::NewEdges), sign.episodes.ilog2(), sign.routes.is_empty())
         };
         let mut moments = Vec::new();
         for row in rows.values() {
             let mut rest = &row[..];
             while let Some(first) = rest.first() {
                 let together;
-                (together, rest) = rest.split_at(rest.partition_point(|it| it.seconds < first.seconds + ONE_MOMENT));
-                let window = rest.first().map(|next| next.seconds - first.seconds).filter(|gap| *gap < LONGEST_WINDOW);
+                (together, rest) =
+                    rest.split_at(rest.iter().take_while(|it| first.seconds_until(it) < ONE_MOMENT).count());
+                let window = rest.first().map(|next| first.seconds_until(next)).filter(|gap| *gap < LONGEST_WINDOW);
                 moments.extend(together.iter().min_by_key(rank).map(|rarest| (*rarest, window)));
             }
         }

@@ -1,18 +1,21 @@
 //! One timeline's way through its episodes. Several may share a search.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use super::episode::Episode;
-use super::{Proposal, Purpose, Search};
-use crate::record::trail::Mark;
+use super::{Proposal, Search};
+use crate::record::trail::{Mark, Seen};
 use crate::schedule::{Step, edit};
 
 /// All in seconds.
 const SHORTEST_TIMELINE: f64 = 16.0;
 const SHORTEST_QUIET: f64 = 0.9;
+const LONGEST_REST: f64 = 6.0;
 const FAILOVER_TIMES: Range<f64> = 1.5..20.0;
 const FAILOVER_POLL: f64 = 0.5;
+/// A timeline in which no fault has come proves nothing, so it goes on for up to this many.
+const MOST_EPISODES_WITHOUT_FAULTS: usize = 6;
 
 #[derive(Default)]
 pub struct Walk {
@@ -21,6 +24,9 @@ pub struct Walk {
     planned: VecDeque<Step>,
     resting_since: Option<f64>,
     ends_at: f64,
+    has_hit: bool,
+    /// The services that logged something as they started.
+    talkers: BTreeSet<String>,
     /// When each of the episodes that are over began, and its steps.
     past: Vec<(f64, Vec<Step>)>,
 }
@@ -38,15 +44,21 @@ impl Walk {
         let pace = search.recovery_time();
         let Some(episode) = &mut self.episode else {
             marks.iter().for_each(|mark| _ = search.memory.signs.note(&mark.seen, &search.terrain));
+            self.talkers = marks
+                .iter()
+                .filter_map(
+                    |mark| if let Seen::Line { service, .. } = &mark.seen { Some(service.clone()) } else { None },
+                )
+                .collect();
             // A cluster that is slow to start must be used for longer.
             self.ends_at = now + SHORTEST_TIMELINE.max(6.0 * pace).max(2.0 * now);
             return self.begin(search.begin_timeline(), taken, now);
         };
         for mark in marks {
-            episode.take(mark, |position| taken[position].fault().is_some(), &mut search.memory.signs, &search.terrain);
+            episode.take(mark, taken, &mut search.memory.signs, &search.terrain);
         }
         let is_calm = edit::in_force(&taken[episode.start..]).is_empty();
-        if episode.has_missed && !is_calm {
+        if episode.missed.is_some() && !is_calm {
             self.planned = [Step::heal_all()].into();
         }
         if !self.planned.is_empty() {
@@ -68,13 +80,19 @@ impl Walk {
         // After something new, more may follow that takes its time.
         let quiet = if episode.has_news { pace } else { 0.35 * pace }.max(SHORTEST_QUIET);
         let healed = *self.resting_since.get_or_insert(now);
-        let left = (episode.last_stir.max(healed) + quiet).min(healed + 3.0 * pace) - now;
-        if left > 0.05 && !episode.actions.is_empty() {
+        let is_starting = self.talkers.iter().any(|service| episode.is_silent_since_stopped(service, taken));
+        let left = (if is_starting { now } else { episode.last_stir.max(healed) } + quiet)
+            .min(healed + LONGEST_REST.max(1.2 * pace))
+            - now;
+        let has_hit = episode.actions.iter().any(|action| !action.services.is_empty());
+        if left > 0.05 && has_hit {
             return vec![Step::wait(left)];
         }
         search.learn(episode, taken);
         self.past.push((episode.began, taken[episode.start..].to_vec()));
-        let is_over = (must_end || now >= self.ends_at) && !matches!(episode.purpose, Purpose::Watch { .. });
+        self.has_hit |= has_hit || search.terrain.options.kinds.is_empty();
+        let is_over =
+            (must_end || now >= self.ends_at) && (self.has_hit || self.past.len() >= MOST_EPISODES_WITHOUT_FAULTS);
         if is_over { Vec::new() } else { self.begin(search.propose(), taken, now) }
     }
 

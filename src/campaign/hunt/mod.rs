@@ -2,8 +2,6 @@
 
 mod findings;
 mod setup;
-#[cfg(test)]
-mod tests;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -126,13 +124,13 @@ impl<B: Backend> Hunter<'_, B> {
 
     async fn search(&self, leads: UnboundedSender<Lead>) {
         let mut running = FuturesUnordered::new();
-        let mut next_slot = Box::pin(self.trials.slot());
+        let mut next_slot = Box::pin(self.trials.slots.one());
         while !self.is_search_over() {
             tokio::select! {
                 biased;
                 Some(()) = running.next() => {}
                 slot = &mut next_slot => {
-                    next_slot = Box::pin(self.trials.slot());
+                    next_slot = Box::pin(self.trials.slots.one());
                     if !self.is_search_over() {
                         running.push(self.run_timeline(slot, &leads));
                     }
@@ -273,7 +271,7 @@ struct TimelineGuide<'a, 'h, B> {
 impl<B: Backend> Guide for TimelineGuide<'_, '_, B> {
     fn next_steps(&self, taken: &[Step], now: f64) -> Vec<Step> {
         let Self { hunter, walk, trail } = self;
-        let must_end = hunter.is_search_over() || hunter.trials.is_draining();
+        let must_end = hunter.is_search_over() || hunter.trials.slots.is_draining();
         let steps = walk.borrow_mut().next_steps(&mut hunter.search.borrow_mut(), taken, trail.take(), now, must_end);
         hunter.plot_states();
         steps

@@ -96,17 +96,23 @@ fn judge_absence(
     };
     // As in Jepsen, reads are ordered by their invocations.
     let return_to_sight = seen_in.last().map(|number| reads[*number]).filter(|read| read.invoked > miss.invoked);
-    let missed =
-        || format!("#{} showed {} in the set, and the later read #{} lacks it", proof.index, value.brief(), miss.index);
+    // A lost element is dated by the first read that should have had it.
+    let since_last_sight = &reads[seen_in.last().map_or(0, |number| number + 1)..];
+    let first_miss = || since_last_sight.iter().copied().find(|read| proof.precedes(read)).unwrap_or(miss);
+    let missed = |miss: &Operation| {
+        format!("#{} showed {} in the set, and the later read #{} lacks it", proof.index, value.brief(), miss.index)
+    };
     match return_to_sight {
         None if checker.is_in_mid_run && (checker.model == Model::Set || checker.options.allow_stale) => {
             finding.doubt("an element is missing so far")
         }
-        None => finding
-            .report("lost", || Witness::new(missed() + ". No read that began after that one has it.", [proof, miss])),
+        None => finding.report("lost", || {
+            let miss = first_miss();
+            Witness::new(missed(miss) + ". No read that began after that one has it.", [proof, miss])
+        }),
         Some(_) if checker.options.allow_stale => finding.count("stale", 1),
         Some(read) => finding.report("stale", || {
-            Witness::new(format!("{}, though #{} has it.", missed(), read.index), [proof, miss, read])
+            Witness::new(format!("{}, though #{} has it.", missed(miss), read.index), [proof, miss, read])
         }),
     }
 }

@@ -54,7 +54,7 @@ pub struct ShrinkArgs {
     /// The most runs to spend on shrinking a failure
     #[arg(long, value_name = "N", default_value_t = 40)]
     pub max_runs: usize,
-    /// How many timelines may run at once, if memory allows; the default is one for each core, and the most is two
+    /// How many timelines may run at once, up to two for each core; the default is one for each, and more while they are idle
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
 }

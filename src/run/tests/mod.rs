@@ -88,7 +88,15 @@ impl System {
         let Self { on_start, on_exec, recovery, ignores_faults, ref plan, .. } = *self;
         let minute = Duration::from_secs(60);
         let runner = Runner {
-            backend: Fake { plan, files: self.files.clone(), on_start, on_exec, recovery, ignores_faults },
+            backend: Fake {
+                plan,
+                files: self.files.clone(),
+                on_start,
+                on_exec,
+                on_act: |_, _, _| (),
+                recovery,
+                ignores_faults,
+            },
             plan,
             images: &[],
             limits: Limits { setup: minute, command: 10 * minute, recovery: minute },

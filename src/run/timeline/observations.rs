@@ -66,7 +66,7 @@ impl<C: Cluster> Timeline<'_, C> {
                 scan.check_lines(&node, &piece, true).for_each(|line| self.take_fatal_line(Some(line)));
             }
             Observation::SuspectLine { node, line } => self.take_fatal_line(scan.check(&node, line.as_bytes(), false)),
-            Observation::AwaitedLine { node, line } => self.notice_line(&node, &line),
+            Observation::AwaitedLine { node, line } => self.notice_line(&node, &line, None),
             Observation::Covered { node, edges } => self.leave_mark(|| Seen::Edges { service: node, edges }),
             Observation::SdkLine { node, line, is_unfinished } => {
                 for event in sdk::events(&node, &line, is_unfinished) {

@@ -98,13 +98,13 @@ impl<C: Cluster> Timeline<'_, C> {
         followed.latest = followed.latest.max(lines.last().and_then(|line| logs::time_of(line)));
         drop(triggers);
         let is_new = |line: &&String| repeats_until.is_none() || logs::time_of(line) > repeats_until;
-        for (_, line) in lines.iter().filter(is_new).filter_map(|line| line.split_once(' ')) {
-            self.notice_line(node, line);
+        for (stamp, line) in lines.iter().filter(is_new).filter_map(|line| line.split_once(' ')) {
+            self.notice_line(node, line, logs::time_of(stamp));
         }
     }
 
-    pub(super) fn notice_line(&self, node: &str, line: &str) {
-        self.leave_mark(|| Seen::Line { service: node.into(), text: logs::shorten(line) });
+    pub(super) fn notice_line(&self, node: &str, line: &str, stamp: Option<SystemTime>) {
+        self.leave_mark(|| Seen::Line { service: node.into(), text: logs::shorten(line), stamp });
         self.notice(node, |cue| cue.log_text().is_some_and(|text| line.contains(text)));
     }
 

@@ -1,0 +1,1 @@
+conda: { tools: [bash, coreutils], python: [python=3.12] }

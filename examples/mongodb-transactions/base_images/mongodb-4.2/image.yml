@@ -1,0 +1,1 @@
+conda: [bash, mongodb=4.2.6]
