@@ -104,6 +104,10 @@ impl FakeCluster<'_> {
         ));
     }
 
+    pub fn forget_lines_of(&self, node: &str) {
+        self.lines_to_come.borrow_mut().retain(|(_, by, _)| by != node);
+    }
+
     /// Whether the node has printed this in the last so many milliseconds.
     pub fn has_printed(&self, node: &str, line: &str, milliseconds: u64) -> bool {
         let is_meant = |(at, by, text): &(Instant, String, String)| {
@@ -128,7 +132,7 @@ impl FakeCluster<'_> {
 
     pub fn exit(&self, node: &str, code: i64) {
         self.change(node, |state| FakeNode { status: Status::Stopped, exit_code: code, ..state });
-        self.lines_to_come.borrow_mut().retain(|(_, by, _)| by != node);
+        self.forget_lines_of(node);
         self.report(Observation::Exited { node: node.into(), code });
     }
 

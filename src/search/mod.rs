@@ -12,6 +12,7 @@ mod moves;
 mod mutation;
 mod routes;
 mod signs;
+mod steps;
 mod walk;
 
 use std::collections::VecDeque;
@@ -34,6 +35,7 @@ use crate::schedule::{Family, Fault, FaultKind, GeneratorOptions, Node, Step, ed
 
 /// In seconds, until a failover has been timed.
 const USUAL_RECOVERY_TIME: f64 = 2.0;
+const FAILOVER_TIMES: std::ops::Range<f64> = 1.5..20.0;
 const MOST_MISSED_FAILOVERS: u32 = 3;
 const MOST_KEPT_EPISODES: usize = 200;
 /// What a first fault is worth beside the signs, before any has been tried.
@@ -61,6 +63,7 @@ pub struct Memory {
     /// In seconds. Faults' lengths and rests are multiples of it.
     recovery_time: Option<f64>,
     failovers_missed: u32,
+    has_watched: bool,
     signs: Signs,
     first_faults: Tries,
     /// Those that reached something new.
@@ -93,7 +96,7 @@ enum Purpose {
     Watch {
         is_long: bool,
     },
-    /// The leader stays silenced until another has its role.
+    /// The leader stays silenced until another has its role. Without a probe, any node does, until the others must have reacted.
     TimeFailover,
     Aim(Aimed),
     Explore,
@@ -127,12 +130,11 @@ impl<'a> Search<'a> {
 
     /// Commands need a moment to start. Now and then it waits for longer, for what a system does only periodically.
     fn begin_timeline(&mut self) -> Proposal {
-        const LONG_WATCH_EVERY: u32 = 8;
+        const LONG_WATCH_EVERY: u32 = 16;
         self.memory.timelines += 1;
         let (number, pace) = (self.memory.timelines, self.recovery_time());
-        let is_long = self.strategy == Strategy::Guided && number % LONG_WATCH_EVERY == 2;
-        let long = 6.0 * f64::from(1 + number / LONG_WATCH_EVERY % 4);
-        let seconds = if is_long { long } else { (0.2 * pace).max(1.5) };
+        let is_long = number == 2 || (self.strategy == Strategy::Guided && number.is_multiple_of(LONG_WATCH_EVERY));
+        let seconds = if is_long { if number == 2 { 9.0 } else { 25.0 } } else { (0.2 * pace).max(1.5) };
         Proposal { steps: vec![Step::wait(seconds)], purpose: Purpose::Watch { is_long } }
     }
 
@@ -154,7 +156,9 @@ impl<'a> Search<'a> {
         if self.terrain.options.kinds.is_empty() {
             return explore(vec![Step::wait(2.0 * pace)]);
         }
+        // Without a probe, a reaction can be told from the routine only once that is known.
         if memory.recovery_time.is_none()
+            && (memory.has_watched || self.terrain.plan.probes.leader().is_some())
             && let Some(silence) = moves.silence_leader()
         {
             memory.recovery_time = Some(USUAL_RECOVERY_TIME);
@@ -190,12 +194,26 @@ impl<'a> Search<'a> {
         )
     }
 
+    /// Takes the recovery time from an episode that has silenced a node for `seconds`. Returns whether that is enough.
+    fn time_failover(&mut self, episode: &Episode, seconds: f64) -> bool {
+        let has_probe = self.terrain.plan.probes.leader().is_some();
+        if episode.failover.is_none() && seconds < FAILOVER_TIMES.end / if has_probe { 1.0 } else { 2.0 } {
+            return false;
+        }
+        let reaction = || self.memory.signs.last_reaction(episode).filter(|seconds| *seconds > USUAL_RECOVERY_TIME);
+        if let Some(seconds) = episode.failover.or_else(reaction) {
+            self.memory.recovery_time = Some(seconds.clamp(FAILOVER_TIMES.start, FAILOVER_TIMES.end));
+        }
+        true
+    }
+
     /// `steps` are the timeline's, so far.
     fn learn(&mut self, episode: &Episode, steps: &[Step]) {
         match &episode.purpose {
             Purpose::Aim(aimed) => {
                 self.memory.signs.settle(aimed, episode.missed.map(|last| &steps[episode.start..=last]))
             }
+            Purpose::Watch { is_long } => self.memory.has_watched |= is_long,
             // The probe may not have shown a leader yet.
             Purpose::TimeFailover
                 if episode.missed.is_some() && self.memory.failovers_missed < MOST_MISSED_FAILOVERS =>

@@ -7,17 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::routes::Route;
 use super::{Terrain, hash};
-use crate::base::duration::Period;
 use crate::plan::faults::CustomFault;
-use crate::schedule::{
-    Cue, Effect, Family, Fault, FaultKind, Names, NetworkFault, Node, OTHERS, RandomFaults, Shape, Step, TRIGGER,
-    Targets, Trigger, Turn, edit,
-};
-
-/// In seconds: beyond the usual timeouts for finding a peer dead.
-const LONG_FAULT: f64 = 12.0;
-/// A window must be this long for its start and its middle to be worth a fault each.
-const WIDE_WINDOW: f64 = 0.15;
+use crate::schedule::{Family, Fault, FaultKind, Node, OTHERS, RandomFaults, Step, edit};
 
 /// How often each move has been made, and each of its sort.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -25,9 +16,9 @@ pub(super) struct Tries(BTreeMap<u64, u32>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Attempt {
-    exact: u64,
+    pub exact: u64,
     /// Its kind of fault.
-    sort: u64,
+    pub sort: u64,
 }
 
 impl Tries {
@@ -46,17 +37,17 @@ impl Tries {
     }
 
     /// By how much they lessen the worth of another.
-    fn wear(&self, Attempt { exact, sort }: Attempt) -> f64 {
+    pub fn wear(&self, Attempt { exact, sort }: Attempt) -> f64 {
         1.5 * self.count(exact) + 0.06 * self.count(sort)
     }
 
-    fn count(&self, key: u64) -> f64 {
+    pub fn count(&self, key: u64) -> f64 {
         self.0.get(&key).copied().unwrap_or(0).into()
     }
 }
 
 #[derive(Clone, Hash, PartialEq)]
-enum Aim {
+pub(super) enum Aim {
     /// Where the sign shows.
     There,
     Others,
@@ -72,7 +63,7 @@ enum Aim {
 }
 
 #[derive(Clone, Copy, Hash, PartialEq)]
-enum Length {
+pub(super) enum Length {
     Brief,
     /// Long enough for the others to replace it.
     Lasting,
@@ -80,7 +71,7 @@ enum Length {
 }
 
 #[derive(Clone, Copy, Hash, PartialEq)]
-enum Twist {
+pub(super) enum Twist {
     /// The route's faults are healed as soon as this one is in place.
     Plain,
     /// They last as long as this one.
@@ -90,15 +81,15 @@ enum Twist {
 }
 
 #[derive(Clone, Hash)]
-struct Move {
-    kind: FaultKind,
-    aim: Aim,
-    length: Length,
-    twist: Twist,
+pub(super) struct Move {
+    pub kind: FaultKind,
+    pub aim: Aim,
+    pub length: Length,
+    pub twist: Twist,
 }
 
 impl Move {
-    fn attempt(&self) -> Attempt {
+    pub fn attempt(&self) -> Attempt {
         Attempt { exact: hash(self), sort: hash(&self.kind) }
     }
 }
@@ -123,7 +114,7 @@ pub(super) struct Moves<'a> {
     /// The recovery time, in seconds.
     pub pace: f64,
     pub random: Rng,
-    settings: RandomFaults<'a>,
+    pub settings: RandomFaults<'a>,
 }
 
 impl<'a> Moves<'a> {
@@ -132,113 +123,7 @@ impl<'a> Moves<'a> {
         Self { terrain, pace, random, settings }
     }
 
-    /// `None` unless another could take its place.
-    pub fn silence_leader(&mut self) -> Option<Step> {
-        let Terrain { plan, nodes, options } = self.terrain;
-        let kind = [FaultKind::Pause, FaultKind::Partition, FaultKind::Kill]
-            .into_iter()
-            .find(|it| options.kinds.contains(it))?;
-        let member = nodes.iter().rfind(|node| self.members(&node.group).count() > 1 && node.can_take(&kind))?;
-        let aim = Aim::Role {
-            role: plan.probes.leader()?.into(),
-            among: member.is_in_replica_set.then(|| member.group.clone()),
-        };
-        Some(Step::Inject(self.fault(&kind, &aim, &Route::default(), false).into()))
-    }
-
-    /// An episode of one fault: the most promising of those that have been tried least.
-    pub fn first_fault(&mut self, tries: &mut Tries) -> Vec<Step> {
-        let moves = self.moves(&self.aims_anywhere(), &[(Twist::Plain, 1.0)], &Route::default());
-        let Some(chosen) = self.best(moves, |attempt| tries.wear(attempt) + 0.4 * tries.count(attempt.sort)) else {
-            return vec![Step::wait(self.pace)];
-        };
-        let is_retry = tries.count(chosen.attempt().exact) > 0.0;
-        tries.add(chosen.attempt());
-        if chosen.kind.family() == Family::Disk {
-            return self.damage(chosen.kind, chosen.length);
-        }
-        let fault = self.fault(&chosen.kind, &chosen.aim, &Route::default(), is_retry);
-        vec![Step::Inject(fault.into()), self.wait(chosen.length), Step::heal_all()]
-    }
-
-    /// It always goes to the same minority, and is an episode of its own.
-    fn damage(&mut self, kind: FaultKind, length: Length) -> Vec<Step> {
-        let faults = self.settings.make(&Turn { kind, is_at_leader: false });
-        let steps = |fault| [Step::Inject(Fault { is_optional: true, ..fault }.into()), self.wait(length)];
-        faults.into_iter().flat_map(steps).chain([Step::heal_all()]).collect()
-    }
-
-    /// One to three faults at random times, each during the one before or soon after it.
-    pub fn random_episode(&mut self) -> Vec<Step> {
-        let mut steps = Vec::new();
-        for later in (0..self.random.usize(1..=3)).rev() {
-            let Some(Move { kind, aim, length, .. }) = self.any_move(steps.is_empty()) else { break };
-            if kind.family() == Family::Disk {
-                return self.damage(kind, length);
-            }
-            let is_retry = self.random.bool();
-            steps.push(Step::Inject(self.fault(&kind, &aim, &Route::default(), is_retry).into()));
-            if later == 0 || self.random.bool() {
-                steps.extend([self.wait(length), Step::heal_all()]);
-            }
-            steps.extend((later > 0).then(|| Step::wait(self.random.f64() * self.pace)));
-        }
-        steps
-    }
-
-    /// Without a trigger.
-    pub fn any_fault(&mut self) -> Option<Fault> {
-        let Move { kind, aim, .. } = self.any_move(false)?;
-        Some(self.fault(&kind, &aim, &Route::default(), true))
-    }
-
-    /// The route, and one more fault at its `cue`, or soon after its last step. `tries` are of all routes to the sign.
-    pub fn extend(&mut self, route: &Route, cue: Option<Cue>, tries: &Tries) -> Option<(Vec<Step>, Attempt)> {
-        let in_force = edit::in_force(&route.steps);
-        let mut twists = vec![(Twist::Plain, 1.0)];
-        twists.extend((!in_force.is_empty()).then_some((Twist::Stacked, 0.5)));
-        twists.extend(route.window.filter(|window| *window > WIDE_WINDOW && cue.is_some()).map(|_| (Twist::Late, 0.3)));
-        let mut moves = self.moves(&self.aims_after(route, cue.is_some()), &twists, route);
-        moves.retain(|(candidate, _)| candidate.kind.family() != Family::Disk);
-        let chosen = self.best(moves, |attempt| tries.wear(attempt) + route.tries.wear(attempt))?;
-
-        let is_retry = route.tries.count(chosen.attempt().exact) > 0.0;
-        let mut fault = self.fault(&chosen.kind, &chosen.aim, route, is_retry);
-        let mut steps = route.steps.clone();
-        match cue {
-            Some(cue) => {
-                fault.when = Some(self.trigger(cue, route, chosen.twist, is_retry));
-                if chosen.aim == Aim::There {
-                    fault.target = Targets::of([TRIGGER]);
-                }
-            }
-            None => steps.push(Step::wait(self.between(0.3, 1.0) * route.delay.max(0.3 * self.pace))),
-        }
-        steps.push(Step::Inject(fault.into()));
-        if chosen.twist != Twist::Stacked {
-            steps.extend(in_force.iter().filter_map(|fault| fault.id.clone()).map(Step::Heal));
-        }
-        steps.extend([self.wait(chosen.length), Step::heal_all()]);
-        // Without a probe, the node that had a role may not be the one that has it now.
-        if route.missed > route.fired && self.random.bool() {
-            steps = edit::rotate(&steps, &self.terrain.nodes, self.random.usize(1..=2));
-        }
-        Some((steps, chosen.attempt()))
-    }
-
-    fn trigger(&mut self, cue: Cue, route: &Route, twist: Twist, is_retry: bool) -> Trigger {
-        let ids: Vec<String> = route.steps.iter().filter_map(|step| step.fault()?.id.clone()).collect();
-        let service = route.hit_by.clone().or(self.node(&route.service).is_none().then(|| route.service.clone()));
-        let except = (service.is_none() && !ids.is_empty()).then(|| Names::from_iter(ids));
-        let [service, except] = [service.map(Names::One), except].map(|names| names.filter(|_| !route.is_only_there));
-        let count = if is_retry { self.random.usize(1..=route.repeats.clamp(1, 8) as usize) } else { 1 };
-        let after =
-            route.window.filter(|_| twist == Twist::Late).map(|window| Period::about(window * self.between(0.3, 0.8)));
-        let timeout = Period::about((1.5 * route.delay + 1.5).max(0.3 * self.pace) * (count as f64).sqrt());
-        Trigger { cue, count, service, except, after, timeout: Some(timeout) }
-    }
-
-    fn aims_anywhere(&self) -> Vec<(Aim, f64)> {
+    pub fn aims_anywhere(&self) -> Vec<(Aim, f64)> {
         let Terrain { plan, nodes, .. } = self.terrain;
         let roles = plan.probes.leader().map_or(&[][..], |_| &plan.probes.role_names);
         let mut aims = Vec::new();
@@ -256,7 +141,7 @@ impl<'a> Moves<'a> {
         aims
     }
 
-    fn aims_after(&self, route: &Route, has_cue: bool) -> Vec<(Aim, f64)> {
+    pub fn aims_after(&self, route: &Route, has_cue: bool) -> Vec<(Aim, f64)> {
         if self.node(&route.service).is_none() {
             return self.aims_anywhere();
         }
@@ -271,7 +156,7 @@ impl<'a> Moves<'a> {
         aims
     }
 
-    fn moves(&self, aims: &[(Aim, f64)], twists: &[(Twist, f64)], route: &Route) -> Vec<(Move, f64)> {
+    pub fn moves(&self, aims: &[(Aim, f64)], twists: &[(Twist, f64)], route: &Route) -> Vec<(Move, f64)> {
         let on_service =
             edit::in_force(&route.steps).into_iter().find(|fault| route.hit_by.is_some() && fault.id == route.hit_by);
         let mut moves = Vec::new();
@@ -323,7 +208,7 @@ impl<'a> Moves<'a> {
         }
     }
 
-    fn best(&mut self, moves: Vec<(Move, f64)>, wear: impl Fn(Attempt) -> f64) -> Option<Move> {
+    pub fn best(&mut self, moves: Vec<(Move, f64)>, wear: impl Fn(Attempt) -> f64) -> Option<Move> {
         let worth = |(candidate, weight): (Move, f64)| {
             (weight * self.between(0.85, 1.15) / (1.0 + wear(candidate.attempt())), candidate)
         };
@@ -331,7 +216,7 @@ impl<'a> Moves<'a> {
     }
 
     /// Each is as likely as it is promising.
-    fn any_move(&mut self, may_damage: bool) -> Option<Move> {
+    pub fn any_move(&mut self, may_damage: bool) -> Option<Move> {
         let mut moves = self.moves(&self.aims_anywhere(), &[(Twist::Plain, 1.0)], &Route::default());
         moves.retain(|(candidate, _)| may_damage || candidate.kind.family() != Family::Disk);
         let mut left = self.random.f64() * moves.iter().map(|(_, weight)| weight).sum::<f64>();
@@ -342,52 +227,19 @@ impl<'a> Moves<'a> {
         moves.into_iter().find(is_drawn).map(|(drawn, _)| drawn)
     }
 
-    /// The first time, a partition is a clean split.
-    fn fault(&mut self, kind: &FaultKind, aim: &Aim, route: &Route, is_retry: bool) -> Fault {
-        let (mut effect, faults) = (self.settings.effect(kind, 1, !is_retry), edit::count_faults(&route.steps));
-        let own_target = self.custom(kind).and_then(|custom| custom.target.as_ref());
-        let (mut words, among) = match aim {
-            Aim::There => (vec![route.hit_by.clone().unwrap_or(route.service.clone())], None),
-            Aim::Others => (
-                vec![OTHERS.into()],
-                self.node(&route.service).filter(|it| it.is_in_replica_set).map(|it| it.group.clone()),
-            ),
-            Aim::Earlier => (vec![format!("f{faults}")], None),
-            Aim::Role { role, among } => (vec![role.clone()], among.clone()),
-            Aim::Named(name) => (vec![name.clone()], None),
-            Aim::Group(group) => (self.members(group).map(|node| node.name.clone()).collect(), None),
-            Aim::Everyone => (self.terrain.nodes.iter().map(|node| node.name.clone()).collect(), None),
-        };
-        if *kind == FaultKind::Partition && matches!(aim, Aim::Group(_)) {
-            self.random.shuffle(&mut words);
-            effect =
-                Effect::Network(NetworkFault::Partition(if self.random.bool() { Shape::Bridge } else { Shape::Ring }));
-        }
-        let target = own_target.map_or(Targets::of(words), |word| Targets::of([word]));
-        Fault { id: Some(format!("f{}", faults + 1)), among, is_optional: true, ..Fault::new(effect, target) }
-    }
-
-    fn wait(&mut self, length: Length) -> Step {
-        Step::wait(match length {
-            Length::Brief => self.between(0.1, 0.3) * self.pace,
-            Length::Lasting => self.between(1.3, 1.9) * self.pace,
-            Length::Long => (self.between(2.3, 3.0) * self.pace).max(LONG_FAULT),
-        })
-    }
-
     pub fn between(&mut self, least: f64, most: f64) -> f64 {
         least + self.random.f64() * (most - least)
     }
 
-    fn custom(&self, kind: &FaultKind) -> Option<&'a CustomFault> {
+    pub fn custom(&self, kind: &FaultKind) -> Option<&'a CustomFault> {
         self.terrain.plan.faults.custom.get(&kind.to_string())
     }
 
-    fn node(&self, name: &str) -> Option<&'a Node> {
+    pub fn node(&self, name: &str) -> Option<&'a Node> {
         self.terrain.nodes.iter().find(|node| node.name == name)
     }
 
-    fn members<'g>(&self, group: &'g str) -> impl Iterator<Item = &'a Node> + use<'a, 'g> {
+    pub fn members<'g>(&self, group: &'g str) -> impl Iterator<Item = &'a Node> + use<'a, 'g> {
         self.terrain.nodes.iter().filter(move |node| node.group == group)
     }
 }

@@ -9,7 +9,7 @@ use super::moves::{self, Moves, Tries};
 use super::signs::{Sign, Signs, What};
 use crate::schedule::{Effect, Fault, FaultKind, Step, edit};
 
-const MOST_ROUTES_TO_A_SIGN: usize = 10;
+const MOST_ROUTES_TO_A_SIGN: usize = 16;
 /// In a route to a sign that has another, and in the only one.
 const USUAL_FAULTS: usize = 3;
 const MOST_FAULTS: usize = 6;
@@ -59,9 +59,12 @@ impl Route {
         steps: &[Step],
     ) -> Option<Self> {
         let (route, silenced) = Self::after(sighting.actions, &sighting.service, episode, steps);
-        let since = sighting.actions.checked_sub(1).map_or(episode.began, |last| episode.actions[last].seconds);
-        let period = (sighting.last_seconds - sighting.seconds) / f64::from(sighting.repeats.max(2) - 1);
-        let delay = (sighting.seconds - since).max(if sighting.actions == 0 { period } else { 0.0 });
+        let delay = match (sighting.actions.checked_sub(1), sighting.repeats) {
+            (Some(last), _) => sighting.seconds - episode.actions[last].seconds,
+            // It comes by itself, so this is its period.
+            (None, 1) => sighting.seconds,
+            (None, repeats) => (sighting.last_seconds - sighting.seconds) / f64::from(repeats - 1),
+        };
         let is_alike = |other: &&Sighting| (other.sign, other.actions) == (sighting.sign, sighting.actions);
         let is_only_there = episode.sightings.iter().filter(is_alike).count() == 1 && !is_routine;
         let shape = hash((route.shape, route.hit_by.as_ref().filter(|_| !is_only_there)));
@@ -107,7 +110,8 @@ impl Route {
     }
 
     fn seconds(&self) -> f64 {
-        edit::least_length(&self.steps).as_secs_f64() + self.delay
+        edit::least_length(&self.steps).as_secs_f64()
+            + if self.steps.is_empty() { self.delay / 2.0 } else { self.delay }
     }
 
     fn reliability(&self) -> f64 {
@@ -149,13 +153,17 @@ impl Sign {
         }
     }
 
-    /// The plainest way to a sign counts most. Another is worth taking only for what it leaves behind.
+    /// A plainer route exists, so this one is worth taking only for the state that it leaves the system in.
+    fn is_detour(&self, route: &Route) -> bool {
+        self.routes.iter().any(|other| other.faults() < route.faults() && other.reliability() > 0.4)
+    }
+
     fn promise(&self, route: &Route) -> f64 {
-        let is_plainer = |other: &Route| other.faults() < route.faults() && other.reliability() > 0.4;
-        let standing = match self.routes.iter().any(is_plainer) {
+        let standing = match self.is_detour(route) {
             false => 1.0,
-            true if self.is_routine => 0.2,
-            true if route.had_news => 0.5,
+            true if self.is_routine => 0.25,
+            true if route.had_news => 0.6,
+            true if route.steps.iter().any(|step| step.triggered().is_some()) => 0.5,
             true => 0.3,
         };
         standing * route.reliability()
@@ -184,7 +192,8 @@ impl Signs {
         for (number, sign) in self.all.values().enumerate().filter(|(_, sign)| is_meant(sign)) {
             let sign_tries = f64::from(sign.tries.total());
             for (position, route) in sign.routes.iter().enumerate() {
-                let wear = 1.0 + 0.25 * sign_tries + 0.15 * f64::from(route.tries.total());
+                let (shared, own) = if sign.is_detour(route) { (0.03, 1.0) } else { (0.25, 0.15) };
+                let wear = 1.0 + shared * sign_tries + own * f64::from(route.tries.total());
                 let cost = (1.0 + route.seconds() / (3.0 * pace)).sqrt();
                 let luck = 0.85 + 0.3 * random.f64();
                 let worth = sign.worth(route, self.episodes) * sign.promise(route) * luck / (wear * cost);
@@ -198,8 +207,10 @@ impl Signs {
     pub fn aim(&mut self, Place(number, position): Place, moves: &mut Moves) -> Option<(Vec<Step>, Aimed)> {
         let cue = self.cue_of(&self.all[number]);
         let (key, sign) = self.all.get_index_mut(number)?;
+        // What was tried after another route says little of the state that a detour leads to.
+        let relevance = if sign.is_detour(&sign.routes[position]) { 0.1 } else { 1.0 };
         let route = &mut sign.routes[position];
-        let Some((steps, attempt)) = moves.extend(route, cue, &sign.tries) else {
+        let Some((steps, attempt)) = moves.extend(route, cue, |attempt| relevance * sign.tries.wear(attempt)) else {
             route.missed += 1;
             return None;
         };

@@ -38,7 +38,8 @@ pub(super) struct Sign {
     pub episodes: u32,
     /// The fewest faults that it has followed.
     pub fewest_faults: Option<usize>,
-    /// Whether it keeps coming without any fault.
+    /// Whether it has come without any fault, and whether it keeps doing so.
+    comes_by_itself: bool,
     pub is_routine: bool,
     pub routes: Vec<Route>,
     pub tries: Tries,
@@ -73,6 +74,7 @@ impl Sign {
             group: group.into(),
             episodes: 0,
             fewest_faults: None,
+            comes_by_itself: false,
             is_routine: false,
             routes: Vec::new(),
             tries: Tries::default(),
@@ -126,6 +128,20 @@ impl Signs {
         });
     }
 
+    /// How long after an episode's first fault the other services last showed something that needs a fault.
+    pub fn last_reaction(&self, episode: &Episode) -> Option<f64> {
+        let fault = episode.actions.first()?;
+        let is_reaction = |it: &&Sighting| {
+            let is_other = !it.service.is_empty() && !fault.services.contains(&it.service);
+            is_other
+                && self
+                    .all
+                    .get(&it.sign)
+                    .is_some_and(|sign| !sign.comes_by_itself && !matches!(sign.what, What::NewEdges))
+        };
+        episode.sightings.iter().rfind(is_reaction).map(|last| last.seconds - fault.seconds)
+    }
+
     /// What a trigger can wait for.
     pub fn cue_of(&self, sign: &Sign) -> Option<Cue> {
         match &sign.what {
@@ -150,8 +166,10 @@ impl Signs {
             self.all[&sign].episodes += 1;
         }
         let is_watch = matches!(episode.purpose, Purpose::Watch { .. });
-        for sighting in sightings.iter().filter(|it| is_watch && it.last_seconds - it.seconds > 0.2) {
-            self.all[&sighting.sign].is_routine = true;
+        for sighting in sightings.iter().filter(|_| is_watch) {
+            let sign = &mut self.all[&sighting.sign];
+            sign.comes_by_itself = true;
+            sign.is_routine |= sighting.last_seconds - sighting.seconds > 0.2;
         }
         for sighting in sightings.iter().filter(|it| it.actions > 0) {
             let faults =

@@ -1,7 +1,6 @@
 //! One timeline's way through its episodes. Several may share a search.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::ops::Range;
 
 use super::episode::Episode;
 use super::{Proposal, Search};
@@ -12,7 +11,6 @@ use crate::schedule::{Step, edit};
 const SHORTEST_TIMELINE: f64 = 16.0;
 const SHORTEST_QUIET: f64 = 0.9;
 const LONGEST_REST: f64 = 6.0;
-const FAILOVER_TIMES: Range<f64> = 1.5..20.0;
 const FAILOVER_POLL: f64 = 0.5;
 /// A timeline in which no fault has come proves nothing, so it goes on for up to this many.
 const MOST_EPISODES_WITHOUT_FAULTS: usize = 6;
@@ -65,16 +63,8 @@ impl Walk {
             return self.next_planned();
         }
         if !is_calm {
-            match episode.failover {
-                None if now - episode.began < FAILOVER_TIMES.end && !must_end => {
-                    return vec![Step::wait(FAILOVER_POLL)];
-                }
-                None => {}
-                Some(seconds) => {
-                    search.memory.recovery_time = Some(seconds.clamp(FAILOVER_TIMES.start, FAILOVER_TIMES.end))
-                }
-            }
-            return vec![Step::heal_all()];
+            let is_timed = must_end || search.time_failover(episode, now - episode.began);
+            return vec![if is_timed { Step::heal_all() } else { Step::wait(FAILOVER_POLL) }];
         }
 
         // After something new, more may follow that takes its time.

@@ -15,6 +15,7 @@ mod dockerfiles;
 mod engines;
 mod faults;
 mod histories;
+mod hunts;
 mod images;
 mod launch;
 mod layers;

@@ -51,6 +51,7 @@ fn a_mistake_in_any_of_them_is_named_before_the_start() {
     for (fault, complaint) in [
         ("marc, target: n1", "steps.0.inject.fault: there is no fault `marc`"),
         ("kill, target: trigger", "`trigger` needs a `when`"),
+        ("kill, target: others", "`others` needs a `when`"),
         ("kill, target: n1, when: {role: boss}", "`boss` is not one of"),
         ("kill, target: n1, when: {log: a, service: n9}", "there is no service `n9`"),
         ("kill, target: n1, when: {log: a, role: chief}", "set one of"),

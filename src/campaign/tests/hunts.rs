@@ -176,3 +176,52 @@ fn a_given_schedule_comes_first_and_is_built_on() {
     assert_eq!(faults_of(&hunt.findings[0]), ["clock", "kill when it logged `the lease is stale`"]);
     assert!(!std::fs::read_to_string(&hunt.findings[0].schedule).unwrap().contains("parallel_driver_a"));
 }
+
+#[test]
+fn a_slow_timeout_is_timed_without_a_probe() {
+    let system = System::new(|cluster, node, action| match (node, action) {
+        ("n1", Action::Pause) => {
+            cluster.print_after(6000, "n2", "taking over");
+            cluster.print_after(6100, "n2", "in charge");
+        }
+        ("n1", Action::Resume) => cluster.forget_lines_of("n2"),
+        ("n2", Action::Pause) if cluster.has_printed(node, "taking over", 100) => {
+            cluster.print_after(7000, "n3", "both are gone")
+        }
+        ("n2", Action::Resume) if cluster.has_printed("n3", "both are gone", 60_000) => {
+            assert_in(cluster, "always", "one is in charge", false)
+        }
+        ("n2", Action::Resume) => cluster.forget_lines_of("n3"),
+        _ => {}
+    });
+    assert_eq!(
+        faults_of(&system.hunt(1, options(300, 1)).findings[0]),
+        ["pause", "pause when it logged `taking over`"]
+    );
+}
+
+#[test]
+fn a_first_fault_is_aimed_at_what_comes_by_itself() {
+    fn compact_now_and_then(cluster: &FakeCluster) {
+        for second in (7..200).step_by(7) {
+            cluster.print_after(1000 * second, "n3", "a compaction begins");
+            cluster.print_after(1000 * second + 100, "n3", "it is done");
+        }
+    }
+    let mut system = System::new(|cluster, node, action| {
+        sound(cluster, node, action);
+        if action == Action::Kill && cluster.has_printed(node, "a compaction begins", 100) {
+            cluster.hidden_state.borrow_mut().insert(node.into());
+        } else if is_killed_in_replay(cluster, node, action) && cluster.hidden_state.borrow().contains(node) {
+            assert_in(cluster, "always", "nothing is torn", false);
+        } else if (node, action) == ("n3", Action::Start) {
+            compact_now_and_then(cluster);
+        }
+    });
+    system.on_start = |cluster| {
+        set_up(cluster);
+        compact_now_and_then(cluster);
+    };
+    let found = faults_of(&system.hunt(2, options(900, 1)).findings[0]);
+    assert_eq!(found, ["kill when it logged `a compaction begins`", "kill when it logged `replaying`"]);
+}

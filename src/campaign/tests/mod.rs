@@ -29,6 +29,10 @@ fn assert_in(cluster: &FakeCluster, kind: &str, name: &str, condition: bool) {
     cluster.write_message("client", &message.to_string());
 }
 
+fn set_up(cluster: &FakeCluster) {
+    cluster.write_message("client", r#"{"antithesis_setup": {"status": "complete"}}"#);
+}
+
 /// A node that starts replays its log for 80 ms.
 fn sound(cluster: &FakeCluster, node: &str, action: Action) {
     if action == Action::Start {
@@ -55,6 +59,7 @@ struct System {
     folder: tempfile::TempDir,
     catalog: Catalog,
     plan: Plan,
+    on_start: fn(&FakeCluster),
     on_act: Reaction,
     ignores_faults: bool,
     interruption: Interruption,
@@ -66,14 +71,22 @@ impl System {
         std::fs::write(folder.path().join("compose.yml"), COMPOSE).unwrap();
         let catalog = Catalog::new(folder.path());
         let plan = load::plan(&Source::File("compose.yml".into()), &PlanOptions::default(), &catalog).unwrap();
-        Self { folder, catalog, plan, on_act, ignores_faults: false, interruption: Interruption::default() }
+        Self {
+            folder,
+            catalog,
+            plan,
+            on_start: set_up,
+            on_act,
+            ignores_faults: false,
+            interruption: Interruption::default(),
+        }
     }
 
     fn runner(&self) -> Runner<'_, Fake<'_>> {
         let backend = Fake {
             plan: &self.plan,
             files: ["a", "b"].map(|name| ("client", format!("/{TEST_FOLDER}/t/parallel_driver_{name}"), "")).into(),
-            on_start: |cluster| cluster.write_message("client", r#"{"antithesis_setup": {"status": "complete"}}"#),
+            on_start: self.on_start,
             on_exec: |cluster, _| {
                 assert_in(cluster, "sometimes", "a lease runs out", false);
                 assert_in(cluster, "sometimes", "a write succeeds", true);

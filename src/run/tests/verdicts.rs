@@ -217,3 +217,36 @@ fn a_pause_does_not_explain_a_command_that_dies_of_a_signal() {
 fn work_that_does_not_end_gets_a_warning() {
     assert_verdict(&System::new(&["t/first_a"]).run(&SMOKE), Valid, "client was still at work");
 }
+
+#[test]
+fn a_trigger_may_delay_its_fault_aim_it_at_the_others_and_follow_another() {
+    let mut system = System::driven();
+    system.on_start = |cluster| {
+        cluster.write_message("client", SETUP_COMPLETE);
+        cluster.print_after(1000, "a", "first");
+        cluster.print_after(1500, "b", "second");
+        cluster.print_after(3000, "b", "second");
+    };
+    let results = system.replay(
+        "drive: {commands: [t]}, inject: {fault: throttle, target: others, when: {log: first, after: 1s}},
+        inject: {fault: kill, target: trigger, when: {log: second}}",
+    );
+    let faults = Vec::from_iter(results.timelines[0].faults.iter().map(|it| (it.services.join(" "), it.start.round())));
+    assert_eq!(faults, [("b".into(), 2.0), ("b".into(), 3.0)]);
+}
+
+#[test]
+fn commands_do_not_wait_long_for_a_system_that_will_never_recover() {
+    let mut system = System::new(&["t/eventually_reads"]);
+    system.on_exec = |cluster, program| match program {
+        "eventually_reads" => {
+            cluster.exit("b", 1);
+            Reply(500, "", 0)
+        }
+        "recovered" => Reply(1, "", 1),
+        _ => healthy(cluster, program),
+    };
+    let results = system.replay("inject: {fault: pause, target: a}, heal: all, run: {command: t/eventually_reads}");
+    assert_verdict(&results, Verdict::Invalid, "b exited with code 1");
+    assert!(results.timelines[0].end < 30.0);
+}

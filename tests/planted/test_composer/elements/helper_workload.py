@@ -3,6 +3,7 @@ import sys
 sys.path.append("/servers")
 
 import plumbing
+
 from topo_workload import Set, run
 
 
