@@ -43,10 +43,9 @@ pub struct Shrunk {
     pub faults: usize,
 }
 
-/// The earliest property that failed, and in which timeline.
-fn failure_of(results: &Results) -> Option<(String, usize)> {
-    let earliest = symptoms::failures(results).into_iter().next()?;
-    Some((earliest.name.clone(), earliest.counterexample.as_ref()?.timeline))
+/// The earliest property that failed.
+fn failure_of(results: &Results) -> Option<String> {
+    symptoms::failures(results).first().map(|earliest| earliest.name.clone())
 }
 
 /// `recorded` are the results of the run that the schedule came from.
@@ -56,7 +55,7 @@ pub async fn replay(
     recorded: Option<&Results>,
     repeat: usize,
 ) -> Result<Replays> {
-    let property = recorded.and_then(failure_of).map(|(property, _)| property);
+    let property = recorded.and_then(failure_of);
     let has_failed =
         |results: &Results| results.failures().any(|failed| property.as_ref().is_none_or(|name| failed.name == *name));
     let mut worst = runner.run(script).await?.results;
@@ -87,13 +86,11 @@ pub async fn replay_shrunk(
         }
     }
     let interrupted = || runner.interruption.has_come().then(|| Error::inconclusive("interrupted"));
-    let Some(((property, timeline), results)) = failed.as_ref().and_then(failure_of).zip(failed.as_ref()) else {
+    let Some((property, results)) = failed.as_ref().and_then(failure_of).zip(failed.as_ref()) else {
         return Err(interrupted().unwrap_or(Error::input("this schedule does not fail, so there is nothing to shrink")));
     };
 
-    let steps = schedule.timelines().take(timeline + 1).last().unwrap_or_default().to_vec();
-    let failing =
-        Failing { schedule: Schedule { steps, ..schedule.clone() }, property: &property, results, marks: &[] };
+    let failing = Failing { schedule: schedule.clone(), property: &property, results, marks: &[] };
     let (working_folder, name) = (runner.catalog.root(), &runner.plan.name);
     let trials = Trials::new(runner, folder::of_runs(working_folder, name), jobs);
     let nodes = script.survey(runner.plan, Vec::new(), &Silent)?.nodes;

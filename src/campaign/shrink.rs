@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
-use super::symptoms;
+use super::symptoms::failure_of;
 use super::trials::{Trials, Tried};
 use crate::backend::Backend;
 use crate::record::Results;
@@ -32,7 +32,7 @@ pub struct Effort {
     pub replays: usize,
 }
 
-/// One timeline, and a run in which it failed.
+/// A schedule, and a run in which it failed.
 pub struct Failing<'a> {
     pub schedule: Schedule,
     pub property: &'a str,
@@ -79,10 +79,19 @@ pub async fn shrink(
 ) -> Measured {
     let Failing { schedule, property, results, marks } = failing;
     let evidence = evidence_of(&schedule.steps, results, marks, property, nodes);
-    let mut best = Best { steps: shrink::prepared(&schedule.steps), evidence };
+    let timeline = failure_of(results, property).map_or(0, |failure| failure.timeline);
+    let steps = shrink::prepared(schedule.timelines().take(timeline + 1).last().unwrap_or_default());
+    let mut best = Best { steps: steps.clone(), evidence };
     let shrinker = Shrinker { trials, outline: schedule, property, runs_left: effort.most_runs.into() };
 
     shrinker.sweep(&FEWER_FAULTS, 1, &mut best).await;
+    if marks.is_empty() && best.steps == steps {
+        // No run has yet shown what was logged before each fault.
+        let _slot = trials.slots.one().await;
+        let shown =
+            shrinker.prove(&Candidate::new(String::new(), steps), &best.evidence, &trials.runner.interruption).await;
+        best.evidence = shown.unwrap_or(best.evidence);
+    }
     let mut unpolished = best.clone();
     shrinker.sweep(&POLISH, 1, &mut best).await;
     let mut measured = shrinker.measure(&best, effort.replays).await;
@@ -105,8 +114,7 @@ pub async fn shrink(
 }
 
 fn evidence_of(steps: &[Step], results: &Results, marks: &[Mark], property: &str, nodes: &[Node]) -> Evidence {
-    let failure = symptoms::failures(results).into_iter().find(|failed| failed.name == property);
-    let failure = failure.and_then(|failed| failed.counterexample.as_ref());
+    let failure = failure_of(results, property);
     let timeline = results.timelines.get(failure.map_or(0, |first| first.timeline));
     let faults = timeline.iter().flat_map(|timeline| &timeline.faults);
     let in_time =

@@ -14,7 +14,11 @@ pub fn failures(results: &Results) -> Vec<&Property> {
     failures
 }
 
-/// In the same order.
+pub fn failure_of<'a>(results: &'a Results, property: &str) -> Option<&'a Counterexample> {
+    failures(results).into_iter().find(|failed| failed.name == property)?.counterexample.as_ref()
+}
+
+/// In the order of `failures`.
 pub fn symptoms(results: &Results) -> Vec<String> {
     let of_property = |property: &Property| {
         let named = |what: &str| format!("{}: {what}", property.name);

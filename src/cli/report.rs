@@ -27,7 +27,7 @@ pub fn run(args: Args, terminal: &Terminal) -> Result<Outcome> {
         |folder: &PathBuf| [RESULTS_FILE, EVENTS_FILE, HUNT_FILE].iter().any(|file| folder.join(file).exists());
     let folder = candidates.into_iter().find(is_record).ok_or_else(unknown)?;
     if let Some(mut hunt) = Hunt::load(&folder.join(HUNT_FILE))? {
-        hunt.relocate(&folder);
+        hunt.relocate(&folder.canonicalize().unwrap_or(folder.clone()));
         campaign::write_report(&hunt, &folder, &catalog)?;
         super::hunt::show(&hunt, terminal);
         return Ok(None);

@@ -102,6 +102,17 @@ pub fn around(folder: &Path, moment: SystemTime) -> String {
     files_in(folder).iter().filter_map(excerpt).collect()
 }
 
+/// Puts a line that says `what` among those that `around` gave, at `moment`.
+pub fn marked(excerpts: &str, moment: SystemTime, what: &str) -> String {
+    let lines = Vec::from_iter(excerpts.split_inclusive('\n'));
+    let mark = |file: &[&str]| {
+        let (before, after) =
+            file.split_at(file.iter().position(|line| time_of(line) > Some(moment)).unwrap_or(file.len()));
+        format!("{}>>> {what}\n{}", before.concat(), after.concat())
+    };
+    lines.chunk_by(|_, next| !next.starts_with("--- ")).map(mark).collect()
+}
+
 fn lines(path: &Path) -> impl Iterator<Item = String> + use<> {
     let lines = File::open(path).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
     lines.map_while(Result::ok).map(|line| String::from_utf8_lossy(&line).into_owned())

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Script;
 use crate::base::error::{Error, Result};
 use crate::plan::Plan;
-use crate::schedule::{Cue, Fault, OTHERS, Step, TRIGGER};
+use crate::schedule::{Cue, Fault, MENTIONED, OTHERS, Step, TRIGGER};
 
 pub fn check(script: &Script, plan: &Plan) -> Result<()> {
     let Script::Given(schedule, document) = script else { return Ok(()) };
@@ -42,10 +42,13 @@ fn problem(fault: &Fault, ids: &BTreeSet<&str>, plan: &Plan) -> Option<(&'static
         }
     }
     let Some(trigger) = &fault.when else {
-        let word = fault.names().find(|name| [TRIGGER, OTHERS].contains(name) && !is_known(name))?;
+        let word = fault.names().find(|name| [TRIGGER, OTHERS, MENTIONED].contains(name) && !is_known(name))?;
         return Some(("target", Error::input(format!("`{word}` needs a `when`"))));
     };
     match &trigger.cue {
+        Cue::Role(_) | Cue::Assertion(_) if fault.is_aimed_at(MENTIONED) && !is_known(MENTIONED) => {
+            Some(("target", Error::input(format!("`{MENTIONED}` needs a `log` to wait for"))))
+        }
         Cue::Role(_) if plan.probes.roles.is_none() => {
             Some(("when", Error::input("the topology has no `probes.roles`")))
         }

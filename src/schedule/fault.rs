@@ -195,6 +195,10 @@ impl Fault {
         self.target.as_slice().iter().map(super::Target::word).chain(watched)
     }
 
+    pub fn is_aimed_at(&self, word: &str) -> bool {
+        self.target.as_slice().iter().any(|target| target.word() == word)
+    }
+
     pub fn kind(&self) -> FaultKind {
         self.effect.kind()
     }

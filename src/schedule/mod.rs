@@ -28,7 +28,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub use target::{EVERYTHING, Names, Target, Targets};
-pub use trigger::{Cue, OTHERS, TRIGGER, Trigger};
+pub use trigger::{Cue, MENTIONED, OTHERS, TRIGGER, Trigger, mention};
 pub use written::WrittenFault;
 use written::{Problem, WaitForm, WrittenWait};
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::edit::{self, IdleTime};
 use super::{Drive, Effect, Fault, NetworkFault, Node, Run, Shape, Step, TRIGGER, Targets, Trigger};
-use crate::base::duration::Period;
 use crate::plan::Prefix;
 
 /// Shorter waits save little, and hold what little slack a schedule has.
@@ -25,7 +24,7 @@ pub struct Evidence {
     pub is_flaky: bool,
 }
 
-/// What a service logged just before a fault that had no trigger.
+/// What a service logged just before a fault.
 #[derive(Clone)]
 pub struct Anchor {
     pub fault: String,
@@ -45,7 +44,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    fn new(idea: String, steps: Vec<Step>) -> Self {
+    pub fn new(idea: String, steps: Vec<Step>) -> Self {
         Self { idea, steps, with_margin: None, proofs: 1 }
     }
 
@@ -166,19 +165,27 @@ fn parts<T>(items: &[T]) -> Vec<&[T]> {
 /// A trigger replays better than a time. The first fault's time seldom matters.
 pub fn with_triggers(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
     let candidate = |Anchor { fault: id, trigger, is_at_target }: &Anchor| {
-        let is_its = |step: &Step| step.fault().is_some_and(|it| it.id.as_ref() == Some(id) && it.when.is_none());
-        let (before, rest) = steps.split_at(steps.iter().position(is_its)?);
+        let (before, rest) =
+            steps.split_at(steps.iter().position(|step| step.fault().is_some_and(|it| it.id.as_ref() == Some(id)))?);
         let mut fault = rest[0].fault()?.clone();
-        fault.when = Some(trigger.clone());
+        let (was_timed, is_first) = (fault.when.replace(trigger.clone()).is_none(), edit::count_faults(before) == 0);
         if *is_at_target {
             (fault.target, fault.among) = (Targets::of([TRIGGER]), None);
         }
-        let is_first = edit::count_faults(before) == 0;
-        let before =
-            &before[..before.iter().rposition(|step| is_first || step.length().is_none()).map_or(0, |last| last + 1)];
+        let is_kept = |step: &Step| is_first || !was_timed || step.length().is_none();
+        let before = &before[..before.iter().rposition(is_kept).map_or(0, |last| last + 1)];
         let steps = [before, &[Step::Inject(fault.into())], &rest[1..]].concat();
-        let idea = format!("{id} {} later", trigger.after.unwrap_or(Period(Duration::ZERO)));
-        (evidence.is_flaky || !is_first).then(|| Candidate { proofs: 2, ..Candidate::new(idea, steps) })
+        let idea = format!(
+            "{id} {}",
+            if !was_timed {
+                "sharper"
+            } else if trigger.after.is_some() {
+                "after a line"
+            } else {
+                "at a line"
+            }
+        );
+        (evidence.is_flaky || !is_first || !was_timed).then(|| Candidate { proofs: 2, ..Candidate::new(idea, steps) })
     };
     evidence.anchors.iter().filter_map(candidate).collect()
 }

@@ -1,5 +1,7 @@
 //! What a fault may wait for.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +12,15 @@ use crate::base::duration::Period;
 pub const TRIGGER: &str = "trigger";
 /// As a target, every service that gets faults except that one.
 pub const OTHERS: &str = "others";
+/// As a target, those of the others that the trigger's line names.
+pub const MENTIONED: &str = "mentioned";
+
+/// Where `line` has `name` as a word of its own.
+pub fn mention(line: &str, name: &str) -> Option<Range<usize>> {
+    let is_in_a_name = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+    let mut places = line.match_indices(name).map(|(start, _)| start..start + name.len());
+    places.find(|place| !line[..place.start].ends_with(is_in_a_name) && !line[place.end..].starts_with(is_in_a_name))
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "WrittenTrigger", into = "WrittenTrigger")]

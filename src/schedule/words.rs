@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Cue, EVERYTHING, Fault, Names, OTHERS, Schedule, Step, TRIGGER, Trigger};
+use super::{Cue, EVERYTHING, Fault, MENTIONED, Names, OTHERS, Schedule, Step, TRIGGER, Trigger};
 
 impl Schedule {
     /// A sentence for each fault, and for each healing that comes before the last fault's end.
@@ -31,6 +31,7 @@ impl Schedule {
         let targets = fault.target.as_slice().iter().map(|target| match target.word() {
             TRIGGER => "it".into(),
             OTHERS => "the others".into(),
+            MENTIONED => "the service that the line names".into(),
             word => self.name(word),
         });
         let among = fault.among.as_ref().map(|group| format!(" of {group}")).unwrap_or_default();

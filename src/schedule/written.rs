@@ -34,7 +34,7 @@ pub struct WrittenFault {
     /// For `heal`, and for later targets.
     id: Option<String>,
     fault: FaultKind,
-    /// Each is a service, a role, an earlier fault's id, or `one`, `minority`, `majority`, `all`, `trigger` or `others`.
+    /// Each is a service, a role, an earlier fault's id, or `one`, `minority`, `majority`, `all`, or, with `when`, `trigger`, `others` or `mentioned`.
     #[schemars(with = "Names")]
     target: Targets,
     /// Chooses the target only from this replica set or group.

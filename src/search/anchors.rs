@@ -1,10 +1,11 @@
-//! Finds the log lines that faults happened to follow, so that a lucky time can become a trigger.
+//! Finds the log lines that faults happened to follow, so that a lucky time can become a trigger, and a vague
+//! trigger a sharp one.
 
 use super::LineKinds;
 use crate::base::duration::Period;
 use crate::record::trail::{Mark, Seen};
 use crate::schedule::shrink::Anchor;
-use crate::schedule::{Cue, Names, Node, Step, Trigger};
+use crate::schedule::{Cue, Names, Node, Step, Trigger, mention};
 
 /// In seconds from the line to the fault. A shorter gap is a trigger's own delay.
 const GAPS: std::ops::Range<f64> = 0.05..1.0;
@@ -59,9 +60,27 @@ pub fn anchors(steps: &[Step], marks: &[Mark], nodes: &[Node]) -> Vec<Anchor> {
                 is_at_target,
             }));
         }
+        if let Some(trigger) = fault.when.as_ref().and_then(|trigger| sharpened(trigger, recent, &lines, &kinds, nodes))
+        {
+            anchors.push(Anchor { fault: id.clone(), trigger, is_at_target: false });
+        }
         hits.push((id, services));
     }
     anchors
+}
+
+/// With the name of the peer that its line had, if the service logs the same of others too.
+fn sharpened(trigger: &Trigger, recent: &[Line], all: &[Line], kinds: &LineKinds, nodes: &[Node]) -> Option<Trigger> {
+    let fired = recent
+        .iter()
+        .rfind(|line| trigger.count == 1 && trigger.cue.log_text().is_some_and(|text| line.text.contains(text)))?;
+    let mut peers = nodes.iter().filter(|node| node.name != *fired.service);
+    let (name, place) = peers.find_map(|node| Some((&node.name, mention(fired.text, &node.name)?)))?;
+    let is_of_another =
+        |line: &Line| (line.kind, line.service) == (fired.kind, fired.service) && mention(line.text, name).is_none();
+    all.iter()
+        .any(is_of_another)
+        .then(|| Trigger { cue: Cue::Log(kinds.cue_around(fired.text, place)), ..trigger.clone() })
 }
 
 /// One of a target's, if there is any, with how many of its kind that service had logged by then.

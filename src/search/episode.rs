@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use super::signs::Signs;
 use super::{Purpose, Terrain};
 use crate::record::trail::{Mark, Seen};
-use crate::schedule::Step;
+use crate::schedule::{Step, mention};
 
-/// A sign that a service shows more often than this after one step is its chatter.
+/// A sign that a service shows more often than this after one step, and faster, is its chatter.
 const MOST_REPEATS: u32 = 8;
+const MOST_REPEATS_A_SECOND: f64 = 5.0;
 
 pub(super) struct Episode {
     pub purpose: Purpose,
@@ -50,7 +51,11 @@ pub(super) struct Sighting {
     /// How many actions came before it.
     pub actions: usize,
     pub repeats: u32,
+    /// When it came the second time, and the last.
+    pub again: Option<f64>,
     pub last_seconds: f64,
+    /// The one other node that its line names.
+    pub mentioned: Option<String>,
 }
 
 impl Sighting {
@@ -61,6 +66,7 @@ impl Sighting {
 
     pub fn is_chatter(&self) -> bool {
         self.repeats > MOST_REPEATS
+            && f64::from(self.repeats) > MOST_REPEATS_A_SECOND * (self.last_seconds - self.seconds)
     }
 }
 
@@ -111,12 +117,20 @@ impl Episode {
         let place = *self.recent.entry((service.clone(), noted.sign)).or_insert(self.sightings.len());
         if let Some(sighting) = self.sightings.get_mut(place) {
             (sighting.repeats, sighting.last_seconds) = (sighting.repeats + 1, seconds);
+            sighting.again.get_or_insert(seconds);
             return;
         }
         if !noted.is_routine && !service.is_empty() {
             self.last_stir = seconds;
         }
-        let (actions, stamp) = (self.actions.len(), if let Seen::Line { stamp, .. } = seen { stamp } else { None });
+        let (line, stamp) = if let Seen::Line { text, stamp, .. } = &seen { (&**text, *stamp) } else { ("", None) };
+        let named = terrain
+            .nodes
+            .iter()
+            .map(|node| &node.name)
+            .filter(|name| **name != service && mention(line, name).is_some());
+        let (actions, mentioned) =
+            (self.actions.len(), <[_; 1]>::try_from(Vec::from_iter(named)).ok().map(|[only]| only.clone()));
         self.sightings.push(Sighting {
             sign: noted.sign,
             service,
@@ -124,7 +138,9 @@ impl Episode {
             stamp,
             actions,
             repeats: 1,
+            again: None,
             last_seconds: seconds,
+            mentioned,
         });
     }
 }

@@ -58,6 +58,14 @@ impl LineKinds {
         read(line, node_names, is_fixed).0
     }
 
+    /// The word at `place`, which varies, with the fixed text on both sides of it.
+    pub fn cue_around(&self, line: &str, place: Range<usize>) -> String {
+        let (_, runs) = read(line, &self.node_names, |place, _| !self.varying.contains(&place));
+        let start = runs.iter().find(|run| run.end == place.start).map_or(place.start, |run| run.start);
+        let end = runs.iter().find(|run| run.start == place.end).map_or(place.end, |run| run.end);
+        line[start..end].trim().into()
+    }
+
     /// The text that every line of this one's kind holds, and as few of `others` as can be.
     pub fn cue_for<'o>(&self, line: &str, others: impl Iterator<Item = &'o str> + Clone) -> Option<String> {
         let (_, runs) = read(line, &self.node_names, |place, _| !self.varying.contains(&place));

@@ -128,6 +128,11 @@ impl<'a> Search<'a> {
         random.fork()
     }
 
+    /// The first are short, so that a shallow bug is soon seen and soon replayed.
+    fn timeline_seconds(&self) -> f64 {
+        (6.0 * self.recovery_time()).max(if self.memory.timelines < 4 { 16.0 } else { 28.0 })
+    }
+
     /// Commands need a moment to start. Now and then it waits for longer, for what a system does only periodically.
     fn begin_timeline(&mut self) -> Proposal {
         const LONG_WATCH_EVERY: u32 = 16;

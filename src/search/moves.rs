@@ -51,6 +51,8 @@ pub(super) enum Aim {
     /// Where the sign shows.
     There,
     Others,
+    /// At the node that its line names.
+    Mentioned,
     /// At the targets of the route's last fault.
     Earlier,
     Role {
@@ -142,15 +144,19 @@ impl<'a> Moves<'a> {
     }
 
     pub fn aims_after(&self, route: &Route, has_cue: bool) -> Vec<(Aim, f64)> {
-        if self.node(&route.service).is_none() {
-            return self.aims_anywhere();
-        }
+        let mentioned = route.mentioned.as_ref().filter(|name| has_cue && !route.down.contains(name));
         let mut aims = self.aims_anywhere();
-        aims.retain(|(aim, _)| !matches!(aim, Aim::Named(name) if *name == route.service || route.down.contains(name)));
+        let is_covered = |name: &String| *name == route.service || route.down.contains(name) || Some(name) == mentioned;
+        aims.retain(|(aim, _)| !matches!(aim, Aim::Named(name) if is_covered(name)));
+        if self.node(&route.service).is_none() {
+            aims.extend(mentioned.map(|_| (Aim::Mentioned, 1.2)));
+            return aims;
+        }
         aims.iter_mut().for_each(|(_, weight)| *weight *= 0.4);
         aims.extend((!route.down.contains(&route.service)).then_some((Aim::There, 1.0)));
-        let has_others = self.terrain.nodes.len() > route.down.len() + 1;
-        aims.extend((has_cue && has_others).then_some((Aim::Others, 0.55)));
+        aims.extend(mentioned.map(|_| (Aim::Mentioned, 0.85)));
+        let has_others = self.terrain.nodes.len() > route.down.len() + 1 + usize::from(mentioned.is_some());
+        aims.extend((has_cue && has_others).then_some((Aim::Others, if mentioned.is_some() { 0.3 } else { 0.55 })));
         let last = route.steps.iter().filter_map(Step::fault).next_back();
         aims.extend(last.filter(|last| last.id != route.hit_by && route.down.is_empty()).map(|_| (Aim::Earlier, 0.5)));
         aims
@@ -192,6 +198,7 @@ impl<'a> Moves<'a> {
         let can_take = |name: &str| self.node(name).is_some_and(|node| node.can_take(kind));
         match aim {
             Aim::There => can_take(&route.service),
+            Aim::Mentioned => route.mentioned.as_deref().is_some_and(can_take),
             Aim::Named(name) => can_take(name),
             // These would cut no link, or the same as a partition of one node.
             Aim::Others | Aim::Everyone if *kind == FaultKind::Partition => false,

@@ -19,7 +19,7 @@ pub(super) struct Route {
     /// The last of them set the sign off. There are none if it comes by itself.
     pub steps: Vec<Step>,
     /// A hash of what they do, without their times and the names of nodes.
-    shape: u64,
+    pub shape: u64,
     /// Where the sign showed, and the id of the last fault that had hit that service.
     pub service: String,
     pub hit_by: Option<String>,
@@ -31,8 +31,9 @@ pub(super) struct Route {
     pub delay: f64,
     pub window: Option<f64>,
     pub repeats: u32,
-    /// Whether its episode showed anything new, so that the system may be in a rare state behind a common sign.
-    had_news: bool,
+    /// The rarest sign that came with this one, and whether right after it. A common sign may hide a rare state.
+    pub rarest: Option<(u64, bool)>,
+    pub mentioned: Option<String>,
     pub fired: u32,
     pub missed: u32,
     pub tries: Tries,
@@ -68,8 +69,21 @@ impl Route {
         let is_alike = |other: &&Sighting| (other.sign, other.actions) == (sighting.sign, sighting.actions);
         let is_only_there = episode.sightings.iter().filter(is_alike).count() == 1 && !is_routine;
         let shape = hash((route.shape, route.hit_by.as_ref().filter(|_| !is_only_there)));
-        let route = Self { shape, is_only_there, delay, window, repeats: sighting.repeats, ..route };
-        (!silenced.contains(&sighting.service)).then_some(route)
+        let route = Self {
+            shape,
+            is_only_there,
+            delay,
+            window,
+            repeats: sighting.repeats,
+            mentioned: sighting.mentioned.clone(),
+            ..route
+        };
+        // The routine may only have been finishing what it had begun.
+        let is_last_gasp = is_routine
+            && sighting.repeats == 1
+            && delay < 1.0
+            && route.steps.last().is_some_and(|it| it.fault().is_some());
+        (!silenced.contains(&sighting.service) && !is_last_gasp).then_some(route)
     }
 
     /// With the kind of fault that the last of so many actions injected or healed, and whether it healed it.
@@ -105,6 +119,10 @@ impl Route {
         (Self { steps: renumbered, shape, service, hit_by, down, ..Self::default() }, silenced)
     }
 
+    fn is_aimed(&self) -> bool {
+        self.steps.iter().any(|step| step.triggered().is_some())
+    }
+
     fn faults(&self) -> usize {
         edit::count_faults(&self.steps)
     }
@@ -115,7 +133,9 @@ impl Route {
     }
 
     fn reliability(&self) -> f64 {
-        f64::from(1 + self.fired) / f64::from(1 + self.fired + self.missed * (1 + self.missed / (1 + self.fired)))
+        // Many states come only sometimes, but one that keeps failing to come may never have had to do with the route.
+        let hopeless = (self.missed / (1 + self.fired)).saturating_sub(1);
+        f64::from(1 + self.fired) / f64::from(1 + self.fired + self.missed * (1 + hopeless))
     }
 }
 
@@ -131,7 +151,7 @@ fn shape_of(step: &Step) -> Option<u64> {
 }
 
 impl Sign {
-    pub fn offer(&mut self, route: Route, had_news: bool) {
+    pub fn offer(&mut self, route: Route) {
         // With fewer faults it was one of several signs of a moment, and another stands for that.
         let is_covered = self.routes.is_empty() && self.fewest_faults.is_some_and(|fewest| fewest < route.faults());
         if is_covered || route.faults() > if self.routes.is_empty() { MOST_FAULTS } else { USUAL_FAULTS } {
@@ -140,63 +160,89 @@ impl Sign {
         if let Some(known) = self.routes.iter_mut().find(|known| known.shape == route.shape) {
             if known.missed > known.fired || route.seconds() < 0.6 * known.seconds() {
                 let tries = std::mem::take(&mut known.tries);
-                *known =
-                    Route { tries, fired: known.fired + 1, missed: known.missed, had_news: known.had_news, ..route };
+                *known = Route { tries, fired: known.fired + 1, missed: known.missed, ..route };
             }
             return;
         }
-        self.routes.push(Route { had_news, ..route });
+        self.routes.push(route);
         if self.routes.len() > MOST_ROUTES_TO_A_SIGN {
-            let worth = |at: &usize| self.promise(&self.routes[*at]) / f64::from(1 + self.routes[*at].tries.total());
-            let least = (1..self.routes.len()).min_by(|a, b| worth(a).total_cmp(&worth(b)));
+            // The newest has yet to have its chance.
+            let worth = |at: &usize| {
+                self.standing(&self.routes[*at]) * self.routes[*at].reliability()
+                    / f64::from(1 + self.routes[*at].tries.total())
+            };
+            let least = (1..MOST_ROUTES_TO_A_SIGN).min_by(|a, b| worth(a).total_cmp(&worth(b)));
             self.routes.remove(least.unwrap_or_default());
         }
     }
 
     /// A plainer route exists, so this one is worth taking only for the state that it leaves the system in.
     fn is_detour(&self, route: &Route) -> bool {
-        self.routes.iter().any(|other| other.faults() < route.faults() && other.reliability() > 0.4)
+        (self.is_routine && !route.steps.is_empty())
+            || self.routes.iter().any(|other| other.faults() < route.faults() && other.reliability() > 0.3)
     }
 
-    fn promise(&self, route: &Route) -> f64 {
-        let standing = match self.is_detour(route) {
-            false => 1.0,
-            true if self.is_routine => 0.25,
-            true if route.had_news => 0.6,
-            true if route.steps.iter().any(|step| step.triggered().is_some()) => 0.5,
-            true => 0.3,
-        };
-        standing * route.reliability()
-    }
-
-    /// Before any fault has been aimed at it.
-    fn worth(&self, route: &Route, episodes: u32) -> f64 {
-        let rarity = (f64::from(episodes + 2) / f64::from(self.episodes + 1)).powf(0.3).min(3.0);
-        match &self.what {
-            // A stall does little by itself. It is there to hold a window open.
-            What::Step { kind: FaultKind::DiskStall, is_healed: false } => 0.9,
-            What::Step { kind, is_healed } => moves::weight_of(kind).sqrt() * if *is_healed { 0.2 } else { 0.35 },
-            // A probe tells of a change late, and new edges give no trigger at all.
-            What::Role(_) => 0.4 * rarity,
-            What::NewEdges => 0.3 * rarity,
-            // The sooner a service goes on, the likelier that it was in the middle of something.
-            _ => rarity * route.window.map_or(0.45, |window| (1.25 - 0.25 * window).min(1.1)),
+    fn standing(&self, route: &Route) -> f64 {
+        match (self.is_detour(route), route.is_aimed()) {
+            // Chance would seldom get there.
+            (false, true) => 1.3,
+            (false, false) => 1.0,
+            (true, true) if !self.is_routine => 0.5,
+            (true, _) => 0.25,
         }
+    }
+
+    /// The episodes that came for it do not make it common.
+    fn rarity(&self, episodes: u32) -> f64 {
+        (f64::from(episodes + 2) / f64::from(self.episodes.saturating_sub(self.tries.total()).max(1) + 1))
+            .powf(0.3)
+            .min(3.0)
     }
 }
 
 impl Signs {
+    /// Before any fault has been aimed at it.
+    fn worth(&self, sign: &Sign, route: &Route) -> f64 {
+        // What a plain fault brings about may be rare only because that fault has been.
+        let most_rarity = if route.is_aimed() { f64::MAX } else { 1.2 + f64::from(self.episodes) / 200.0 };
+        let own = sign.standing(route) * sign.rarity(self.episodes).min(most_rarity);
+        let borrowed = route.rarest.filter(|_| sign.is_detour(route)).and_then(|(rarest, is_next)| {
+            let rarest = self
+                .all
+                .get(&rarest)
+                .filter(|it| 2 * it.episodes < sign.episodes && it.fewest_faults >= Some(route.faults()))?;
+            Some(rarest.rarity(self.episodes).min(most_rarity) * if is_next { 1.1 } else { 0.45 })
+        });
+        let rarity = own.max(borrowed.unwrap_or(0.0));
+        let worth = match &sign.what {
+            // A stall does little by itself. It is there to hold a window open.
+            What::Step { kind: FaultKind::DiskStall, is_healed: false } => 0.9 * sign.standing(route).min(1.0),
+            What::Step { kind, is_healed } => {
+                moves::weight_of(kind).sqrt() * sign.standing(route).min(1.0) * if *is_healed { 0.2 } else { 0.35 }
+            }
+            // A probe tells of a change late, and new edges give no trigger at all.
+            What::Role(_) => 0.4 * rarity,
+            What::NewEdges => 0.3 * rarity,
+            // The sooner a service goes on, the likelier that it was in the middle of something.
+            _ => rarity * route.window.map_or(0.5, |window| (1.35 - 0.7 * window).clamp(0.55, 1.2)),
+        };
+        // A route that has yet to be followed is as good as the others to its sign have been.
+        let (fired, missed) = sign.routes.iter().fold((1, 0), |sums, it| (sums.0 + it.fired, sums.1 + it.missed));
+        let is_untried = route.fired + route.missed == 0 && !route.is_aimed() && !route.steps.is_empty();
+        worth * if is_untried { f64::from(fired) / f64::from(fired + missed) } else { route.reliability() }
+    }
+
     /// With its worth. `pace` is the recovery time.
     pub fn best_route(&self, is_meant: impl Fn(&Sign) -> bool, pace: f64, random: &mut Rng) -> Option<(Place, f64)> {
         let mut best: Option<(Place, f64)> = None;
         for (number, sign) in self.all.values().enumerate().filter(|(_, sign)| is_meant(sign)) {
             let sign_tries = f64::from(sign.tries.total());
             for (position, route) in sign.routes.iter().enumerate() {
-                let (shared, own) = if sign.is_detour(route) { (0.03, 1.0) } else { (0.25, 0.15) };
+                let (shared, own) = if sign.is_detour(route) { (0.02, 0.7) } else { (0.25, 0.15) };
                 let wear = 1.0 + shared * sign_tries + own * f64::from(route.tries.total());
                 let cost = (1.0 + route.seconds() / (3.0 * pace)).sqrt();
                 let luck = 0.85 + 0.3 * random.f64();
-                let worth = sign.worth(route, self.episodes) * sign.promise(route) * luck / (wear * cost);
+                let worth = self.worth(sign, route) * luck / (wear * cost);
                 best = best.filter(|(_, highest)| *highest >= worth).or(Some((Place(number, position), worth)));
             }
         }

@@ -182,7 +182,9 @@ impl Signs {
         if does_damage(&steps[episode.start..]) {
             return;
         }
-        for (sighting, window) in self.moments(&sightings) {
+        let moments = self.moments(&sightings);
+        for &(sighting, window) in &moments {
+            let rarest = self.rarest_beside(sighting, &moments);
             let sign = &mut self.all[&sighting.sign];
             // What comes just once may be the last of the system's start.
             let may_come_again =
@@ -190,15 +192,33 @@ impl Signs {
             if let Some(route) =
                 Route::to_sighting(sighting, window, sign.is_routine, episode, steps).filter(|_| may_come_again)
             {
-                sign.offer(route, episode.has_news);
+                sign.offer(Route { rarest, ..route });
             }
         }
         for actions in 1..=episode.actions.len() {
             let Some((kind, is_healed, route)) = Route::to_action(actions, episode, steps) else { continue };
             let sign =
                 self.all.entry(hash((&kind, is_healed))).or_insert(Sign::new(What::Step { kind, is_healed }, ""));
-            sign.offer(route, episode.has_news);
+            sign.offer(route);
         }
+    }
+
+    /// Of the signs that followed the same step as `sighting`, with whether it was that service's next.
+    fn rarest_beside(&self, sighting: &Sighting, moments: &[(&Sighting, Option<f64>)]) -> Option<(u64, bool)> {
+        let beside = || moments.iter().map(|(other, _)| *other).filter(|other| other.actions == sighting.actions);
+        let is_later_there = |other: &&Sighting| other.service == sighting.service && other.seconds > sighting.seconds;
+        let next = beside().find(is_later_there).map(|next| next.sign);
+        let rarest =
+            beside().map(|other| other.sign).min_by_key(|sign| (self.all[sign].episodes, Some(*sign) != next))?;
+        Some((rarest, Some(rarest) == next))
+    }
+
+    /// The longest that the system takes to come round to a routine operation, up to `limit`.
+    pub fn longest_period(&self, limit: f64) -> f64 {
+        let routes = self.all.values().filter(|sign| sign.is_routine).flat_map(|sign| &sign.routes);
+        let periods =
+            routes.filter(|route| route.steps.is_empty() && route.window.is_some_and(|gap| gap < route.delay / 4.0));
+        periods.map(|route| route.delay).filter(|period| *period < limit).fold(0.0, f64::max)
     }
 
     fn note_situations(&mut self, episode: &Episode, sightings: &[&Sighting], steps: &[Step]) {
@@ -238,7 +258,11 @@ impl Signs {
                 let together;
                 (together, rest) =
                     rest.split_at(rest.iter().take_while(|it| first.seconds_until(it) < ONE_MOMENT).count());
-                let window = rest.first().map(|next| first.seconds_until(next)).filter(|gap| *gap < LONGEST_WINDOW);
+                // What comes next in a routine may have been seen before.
+                let repeated =
+                    row.iter().filter(|it| it.sign != first.sign).filter_map(|it| Some(it.again? - first.seconds));
+                let gaps = rest.first().map(|next| first.seconds_until(next)).into_iter().chain(repeated);
+                let window = gaps.filter(|gap| (ONE_MOMENT..LONGEST_WINDOW).contains(gap)).reduce(f64::min);
                 moments.extend(together.iter().min_by_key(rank).map(|rarest| (*rarest, window)));
             }
         }

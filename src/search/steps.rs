@@ -1,12 +1,12 @@
 //! Makes the steps of an episode from moves.
 
 use super::Terrain;
-use super::moves::{Aim, Attempt, Length, Move, Moves, Tries, Twist};
+use super::moves::{Aim, Attempt, Length, Move, Moves, Tries, Twist, hits_several};
 use super::routes::Route;
 use crate::base::duration::Period;
 use crate::schedule::{
-    Cue, Effect, Family, Fault, FaultKind, Names, NetworkFault, OTHERS, Shape, Step, TRIGGER, Targets, Trigger, Turn,
-    edit,
+    Cue, Effect, Family, Fault, FaultKind, MENTIONED, Names, NetworkFault, OTHERS, Shape, Step, TRIGGER, Targets,
+    Trigger, Turn, edit,
 };
 
 /// In seconds: beyond the usual timeouts for finding a peer dead.
@@ -102,9 +102,12 @@ impl Moves<'_> {
             }
             None => steps.push(Step::wait(self.between(0.3, 1.0) * route.delay.max(0.3 * self.pace))),
         }
+        let stops_there = chosen.aim == Aim::There && fault.effect.keeps_down();
         steps.push(Step::Inject(fault.into()));
         if chosen.twist != Twist::Stacked {
-            steps.extend(in_force.iter().filter_map(|fault| fault.id.clone()).map(Step::Heal));
+            let is_moot = |earlier: &Fault| stops_there && earlier.id == route.hit_by && !hits_several(earlier);
+            steps
+                .extend(in_force.iter().filter(|it| !is_moot(it)).filter_map(|fault| fault.id.clone()).map(Step::Heal));
         }
         steps.extend([self.wait(chosen.length), Step::heal_all()]);
         // Without a probe, the node that had a role may not be the one that has it now.
@@ -136,6 +139,7 @@ impl Moves<'_> {
                 vec![OTHERS.into()],
                 self.node(&route.service).filter(|it| it.is_in_replica_set).map(|it| it.group.clone()),
             ),
+            Aim::Mentioned => (vec![MENTIONED.into()], None),
             Aim::Earlier => (vec![format!("f{faults}")], None),
             Aim::Role { role, among } => (vec![role.clone()], among.clone()),
             Aim::Named(name) => (vec![name.clone()], None),

@@ -8,7 +8,6 @@ use crate::record::trail::{Mark, Seen};
 use crate::schedule::{Step, edit};
 
 /// All in seconds.
-const SHORTEST_TIMELINE: f64 = 16.0;
 const SHORTEST_QUIET: f64 = 0.9;
 const LONGEST_REST: f64 = 6.0;
 const FAILOVER_POLL: f64 = 0.5;
@@ -49,7 +48,7 @@ impl Walk {
                 )
                 .collect();
             // A cluster that is slow to start must be used for longer.
-            self.ends_at = now + SHORTEST_TIMELINE.max(6.0 * pace).max(2.0 * now);
+            self.ends_at = now + search.timeline_seconds().max(2.0 * now);
             return self.begin(search.begin_timeline(), taken, now);
         };
         for mark in marks {
@@ -71,7 +70,12 @@ impl Walk {
         let quiet = if episode.has_news { pace } else { 0.35 * pace }.max(SHORTEST_QUIET);
         let healed = *self.resting_since.get_or_insert(now);
         let is_starting = self.talkers.iter().any(|service| episode.is_silent_since_stopped(service, taken));
+        // An operation that a fault has interrupted shows what came of that only when its turn comes again.
+        let is_aimed_at_routine = taken[episode.start].triggered().is_some();
+        let next_turn =
+            healed + if is_aimed_at_routine { 1.1 * search.memory.signs.longest_period(LONGEST_REST) } else { 0.0 };
         let left = (if is_starting { now } else { episode.last_stir.max(healed) } + quiet)
+            .max(next_turn)
             .min(healed + LONGEST_REST.max(1.2 * pace))
             - now;
         let has_hit = episode.actions.iter().any(|action| !action.services.is_empty());

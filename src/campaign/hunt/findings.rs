@@ -4,7 +4,7 @@ use super::Hunter;
 use crate::backend::Backend;
 use crate::base::error::Result;
 use crate::campaign::shrink::{Failing, Measured, RELIABLE_PERCENT, shrink};
-use crate::campaign::symptoms::{failures, symptoms};
+use crate::campaign::symptoms::{failure_of, failures, symptoms};
 use crate::campaign::trials::Tried;
 use crate::record::hunt::{Finding, Moment, Standing};
 use crate::record::trail::Trail;
@@ -81,13 +81,7 @@ impl<B: Backend> Hunter<'_, B> {
             return Ok(());
         };
 
-        let timeline = failures(tried.results())
-            .iter()
-            .find(|it| it.name == property)
-            .and_then(|it| Some(it.counterexample.as_ref()?.timeline));
-        let steps = schedule.timelines().take(timeline.unwrap_or(0) + 1).last().unwrap_or_default().to_vec();
-        let (schedule, marks) = (Schedule { steps, ..schedule }, trail.take());
-        let results = tried.results().clone();
+        let (results, marks) = (tried.results().clone(), trail.take());
         if let Some(known) = self.finding(number).filter(|_| status == Standing::Unconfirmed) {
             self.say(format_args!("finding {number} is confirmed"));
             let finding =
@@ -146,14 +140,12 @@ impl<B: Backend> Hunter<'_, B> {
     fn shown_by(&self, tried: Tried, finding: Finding, suffix: &str) -> Result<Finding> {
         let (schedule, folder) = (tried.schedule()?, self.folder.join(format!("finding-{}{suffix}", finding.number)));
         let results = tried.keep(&folder, self.trials.runner)?;
-        let failure = failures(&results)
-            .into_iter()
-            .find(|it| it.name == finding.property)
-            .and_then(|it| it.counterexample.clone());
+        let failure = failure_of(&results, &finding.property).cloned();
         let timeline = failure.as_ref().map_or(0, |failure| failure.timeline);
         let moment = |fault: &FaultSpan| {
             let log_folder = folder::of_logs(&folder, timeline).join(fault.services.first()?);
-            let logs = logs::around(&log_folder, results.moment(fault.start));
+            let moment = results.moment(fault.start);
+            let logs = logs::marked(&logs::around(&log_folder, moment), moment, &fault.description);
             Some(Moment {
                 seconds: fault.start,
                 fault: fault.description.clone(),

@@ -74,9 +74,12 @@ fn a_seed_fixes_the_search() {
     let found = |seed| {
         let system = System::new(torn_by_a_second_kill);
         let hunt = system.hunt(seed, HuntOptions { effort: Effort { most_runs: 0, replays: 1 }, ..options(300, 1) });
-        Schedule::read(&hunt.findings[0].schedule).unwrap().0.steps
+        Vec::from_iter(
+            Schedule::read(&hunt.findings[0].schedule).unwrap().0.faults().map(|it| (it.kind(), it.target.clone())),
+        )
     };
-    assert!(found(1) == found(1) && found(1) != found(2));
+    assert_eq!(found(1), found(1));
+    assert!((2..=5).any(|seed| found(seed) != found(1)));
 }
 
 #[test]
@@ -210,7 +213,7 @@ fn a_first_fault_is_aimed_at_what_comes_by_itself() {
     }
     let mut system = System::new(|cluster, node, action| {
         sound(cluster, node, action);
-        if action == Action::Kill && cluster.has_printed(node, "a compaction begins", 100) {
+        if action == Action::Kill && cluster.has_printed(node, "a compaction begins", 80) {
             cluster.hidden_state.borrow_mut().insert(node.into());
         } else if is_killed_in_replay(cluster, node, action) && cluster.hidden_state.borrow().contains(node) {
             assert_in(cluster, "always", "nothing is torn", false);

@@ -70,3 +70,19 @@ fn a_schedule_that_passes_is_not_shrunk() {
     let error = System::new(sound).shrink(NOISE).err().unwrap();
     assert_eq!(error.message, "this schedule does not fail, so there is nothing to shrink");
 }
+
+#[test]
+fn a_trigger_gains_the_name_that_mattered() {
+    let mut system = System::new(|cluster, node, action| {
+        if action == Action::Kill && cluster.has_printed(node, "n3 has voted 5 times in all", 50) {
+            assert_in(cluster, "always", "both agree", false);
+        }
+    });
+    system.on_start = |cluster| {
+        set_up(cluster);
+        cluster.print_after(500, "n1", "n2 has voted 5 times in all");
+        cluster.print_after(1500, "n1", "n3 has voted 5 times in all");
+    };
+    let (steps, _) = system.shrink("inject: {fault: kill, target: trigger, when: {log: times in all}}").unwrap();
+    assert_eq!(steps[2..], edit::parse("inject: {id: f1, fault: kill, target: trigger, when: {log: n3 has voted}}"));
+}

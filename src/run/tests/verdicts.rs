@@ -236,6 +236,23 @@ fn a_trigger_may_delay_its_fault_aim_it_at_the_others_and_follow_another() {
 }
 
 #[test]
+fn a_fault_may_be_aimed_at_the_service_that_a_line_names() {
+    let mut system = System::driven();
+    system.on_start = |cluster| {
+        cluster.write_message("client", SETUP_COMPLETE);
+        for (milliseconds, line) in
+            [(1000, "sending to nobody"), (2000, "sending to b-2 and a"), (3000, "sending to b:7000")]
+        {
+            cluster.print_after(milliseconds, "a", line);
+        }
+    };
+    let results =
+        system.replay("drive: {commands: [t]}, inject: {fault: kill, target: mentioned, when: {log: sending}}");
+    let fault = &results.timelines[0].faults[0];
+    assert_eq!((&fault.services[..], fault.start.round()), (&["b".to_owned()][..], 3.0));
+}
+
+#[test]
 fn commands_do_not_wait_long_for_a_system_that_will_never_recover() {
     let mut system = System::new(&["t/eventually_reads"]);
     system.on_exec = |cluster, program| match program {

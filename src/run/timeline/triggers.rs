@@ -11,24 +11,28 @@ use crate::backend::{Cluster, whole_lines};
 use crate::base::error::Result;
 use crate::record::trail::Seen;
 use crate::record::{Assertion, AssertionKind, Event, SkipReason, logs};
-use crate::schedule::{Cue, Fault, OTHERS, TRIGGER, Trigger};
+use crate::schedule::{Cue, Fault, MENTIONED, OTHERS, TRIGGER, Trigger, mention};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Triggers {
     armed: Option<Armed>,
-    /// Where and when it fired.
-    fired: Option<oneshot::Receiver<(String, Instant)>>,
+    fired: Option<oneshot::Receiver<Firing>>,
     outputs: HashMap<String, Followed>,
 }
 
 struct Armed {
-    /// Its count goes down.
-    trigger: Trigger,
-    /// Whether the fault is aimed at the service that fires it, which must then be one that gets faults.
-    is_aimed_there: bool,
-    fire: oneshot::Sender<(String, Instant)>,
+    fault: Fault,
+    /// How many more times its cue must come.
+    count: usize,
+    fire: oneshot::Sender<Firing>,
+}
+
+struct Firing {
+    service: String,
+    mentioned: Vec<String>,
+    moment: Instant,
 }
 
 /// A node's output.
@@ -44,10 +48,9 @@ impl<C: Cluster> Timeline<'_, C> {
     /// Starts to listen for the trigger of the next fault, unless it does already.
     pub(super) fn arm(&self, fault: &Fault) {
         let mut triggers = self.triggers.borrow_mut();
-        let Some(trigger) = fault.when.clone().filter(|_| triggers.fired.is_none()) else { return };
+        let Some(Trigger { count, .. }) = fault.when.clone().filter(|_| triggers.fired.is_none()) else { return };
         let (fire, fired) = oneshot::channel();
-        (triggers.armed, triggers.fired) =
-            (Some(Armed { trigger, is_aimed_there: is_aimed_there(fault), fire }), Some(fired));
+        (triggers.armed, triggers.fired) = (Some(Armed { fault: fault.clone(), count, fire }), Some(fired));
     }
 
     /// It listens from its first poll at the latest. Returns why the fault is skipped, if it is.
@@ -62,14 +65,15 @@ impl<C: Cluster> Timeline<'_, C> {
         let outcome = self.work_ended.run_until_cancelled(timeout(patience, fired)).await;
         self.triggers.borrow_mut().armed = None;
         let cause = trigger.cue.to_string();
-        let Some(Ok(Ok((service, moment)))) = outcome else {
-            let cause = if is_aimed_there(fault) { format!("that gets faults {cause}") } else { cause };
+        let Some(Ok(Ok(Firing { service, mentioned, moment }))) = outcome else {
+            let cause = if fault.is_aimed_at(TRIGGER) { format!("that gets faults {cause}") } else { cause };
+            let cause = if fault.is_aimed_at(MENTIONED) { format!("{cause} with another's name") } else { cause };
             return Ok(Err(SkipReason::NeverTriggered { cause }));
         };
         self.say(format_args!("{service} {cause}"));
-        let mut others = self.pool(fault);
-        others.retain(|other| *other != service);
-        for (word, services) in [(TRIGGER, vec![service.clone()]), (OTHERS, others)] {
+        for (word, services) in
+            [(TRIGGER, vec![service.clone()]), (OTHERS, self.others(fault, &service)), (MENTIONED, mentioned)]
+        {
             if self.run.plan.services_called(word).next().is_none() {
                 self.hit.borrow_mut().insert(word.into(), services);
             }
@@ -105,12 +109,12 @@ impl<C: Cluster> Timeline<'_, C> {
 
     pub(super) fn notice_line(&self, node: &str, line: &str, stamp: Option<SystemTime>) {
         self.leave_mark(|| Seen::Line { service: node.into(), text: logs::shorten(line), stamp });
-        self.notice(node, |cue| cue.log_text().is_some_and(|text| line.contains(text)));
+        self.notice(node, line, |cue| cue.log_text().is_some_and(|text| line.contains(text)));
     }
 
     pub(super) fn notice_role(&self, node: &str, role: &str) {
         self.leave_mark(|| Seen::Role { service: node.into(), role: role.into() });
-        self.notice(node, |cue| matches!(cue, Cue::Role(wanted) if wanted == role));
+        self.notice(node, "", |cue| matches!(cue, Cue::Role(wanted) if wanted == role));
     }
 
     pub(super) fn notice_assertion(&self, Assertion { service, kind, name, condition, .. }: &Assertion) {
@@ -118,27 +122,26 @@ impl<C: Cluster> Timeline<'_, C> {
         if is_reached && matches!(kind, AssertionKind::Sometimes | AssertionKind::Reachable) {
             self.leave_mark(|| Seen::Assertion { service: service.clone(), name: name.clone() });
         }
-        self.notice(service, |cue| is_reached && matches!(cue, Cue::Assertion(wanted) if wanted == name));
+        self.notice(service, "", |cue| is_reached && matches!(cue, Cue::Assertion(wanted) if wanted == name));
     }
 
-    fn notice(&self, node: &str, is_its_cue: impl Fn(&Cue) -> bool) {
+    fn notice(&self, node: &str, line: &str, is_its_cue: impl Fn(&Cue) -> bool) {
         let armed = &mut self.triggers.borrow_mut().armed;
-        let is_last = |Armed { trigger, is_aimed_there, .. }: &mut Armed| {
-            let is_watched = || {
-                let watched = self.watched(trigger.service.as_ref(), trigger.except.as_ref()).unwrap_or_default();
-                let can_be_hit = self.run.plan.service(node).is_some_and(|service| service.faults);
-                watched.iter().any(|service| service == node) && (can_be_hit || !*is_aimed_there)
-            };
-            let counts = is_its_cue(&trigger.cue) && is_watched();
-            trigger.count -= usize::from(counts);
-            trigger.count == 0
-        };
-        if let Some(Armed { fire, .. }) = armed.take_if(is_last) {
-            let _ = fire.send((node.into(), Instant::now()));
+        let Some(Armed { fault, count, .. }) = armed else { return };
+        let Some(trigger) = fault.when.as_ref().filter(|trigger| is_its_cue(&trigger.cue)) else { return };
+        let watched = self.watched(trigger.service.as_ref(), trigger.except.as_ref()).unwrap_or_default();
+        let mut mentioned = self.others(fault, node);
+        mentioned.retain(|other| mention(line, other).is_some());
+        let is_a_target = |word| fault.is_aimed_at(word) && self.run.plan.services_called(word).next().is_none();
+        let is_spared = self.run.plan.service(node).is_none_or(|service| !service.faults);
+        let lacks_target = (is_a_target(TRIGGER) && is_spared) || (is_a_target(MENTIONED) && mentioned.is_empty());
+        *count -= usize::from(watched.iter().any(|service| service == node) && !lacks_target);
+        if let Some(Armed { fire, .. }) = armed.take_if(|armed| armed.count == 0) {
+            let _ = fire.send(Firing { service: node.into(), mentioned, moment: Instant::now() });
         }
     }
-}
 
-fn is_aimed_there(fault: &Fault) -> bool {
-    fault.target.as_slice().iter().any(|target| target.word() == TRIGGER)
+    fn others(&self, fault: &Fault, node: &str) -> Vec<String> {
+        self.pool(fault).into_iter().filter(|other| other != node).collect()
+    }
 }
