@@ -29,3 +29,7 @@ impl Task for Silent {
     fn set_position(&self, _: u64) {}
     fn set_status(&self, _: &str) {}
 }
+
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

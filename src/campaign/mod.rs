@@ -17,7 +17,6 @@ pub use hunt::{HuntOptions, Start, hunt, write_report};
 pub use matrix::{Cell, Matrix, matrix};
 pub use recovery_time::RecoveryTime;
 pub use replay::{Replays, Shrinking, Shrunk, replay, replay_shrunk};
-pub use shrink::Effort;
 pub use test::{Test, TestOptions};
 pub use traces::{Conformance, ReplayedTrace, replay_traces};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::shrink::{Effort, Failing, Measured, shrink};
+use super::shrink::{Failing, Measured, shrink};
 use super::symptoms;
 use super::trials::Trials;
 use crate::backend::Backend;
@@ -13,6 +13,7 @@ use crate::base::files::shown;
 use crate::base::progress::Silent;
 use crate::base::tree::Entry;
 use crate::base::yaml::Document;
+use crate::record::hunt::Effort;
 use crate::record::{Results, folder};
 use crate::run::{Runner, Script};
 use crate::schedule::Schedule;
@@ -94,7 +95,8 @@ pub async fn replay_shrunk(
     let (working_folder, name) = (runner.catalog.root(), &runner.plan.name);
     let trials = Trials::new(runner, folder::of_runs(working_folder, name), jobs);
     let nodes = script.survey(runner.plan, Vec::new(), &Silent)?.nodes;
-    let Measured { schedule: smaller, replays, reproduced, example } = shrink(&trials, failing, &nodes, effort).await;
+    let Measured { schedule: smaller, replays, reproduced, example } =
+        shrink(&trials, failing, &nodes, effort, &drop).await;
     Entry::text(smaller.to_yaml()).write(&path)?;
 
     let shrunk =

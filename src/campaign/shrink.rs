@@ -9,12 +9,15 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
 use super::symptoms::failure_of;
-use super::trials::{Trials, Tried};
+use super::trials::{Terms, Trials, Tried};
 use crate::backend::Backend;
+use crate::base::progress::plural;
+use crate::judge::{BuiltIn, DID_NOT_END};
 use crate::record::Results;
+use crate::record::hunt::Effort;
 use crate::record::trail::{Mark, Trail};
 use crate::run::{Interruption, Limits, Script};
-use crate::schedule::shrink::{self, Candidate, Evidence, FEWER_FAULTS, POLISH, Pass};
+use crate::schedule::shrink::{self, Candidate, Evidence, FEWER_FAULTS, POLISH, Pass, STEADIER};
 use crate::schedule::{Node, Schedule, Step, edit};
 use crate::search;
 
@@ -22,15 +25,8 @@ use crate::search;
 pub const RELIABLE_PERCENT: usize = 90;
 /// In that one, an idea is given up after so many passing runs.
 const PATIENT_TRIES: usize = 3;
-/// Only the last replays wait for the whole limit, or a system that is stuck would take hours to shrink.
-const HASTY_RECOVERY_LIMIT: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy)]
-pub struct Effort {
-    /// Without the replays.
-    pub most_runs: usize,
-    pub replays: usize,
-}
+/// Where the failure is that time ran out, only the last replays wait for the whole of it.
+const HASTY_LIMIT: Duration = Duration::from_secs(30);
 
 /// A schedule, and a run in which it failed.
 pub struct Failing<'a> {
@@ -61,6 +57,9 @@ struct Shrinker<'a, B> {
     outline: Schedule,
     property: &'a str,
     runs_left: Cell<usize>,
+    /// For the attempts.
+    limits: Limits,
+    on_smaller: &'a dyn Fn(Tried),
 }
 
 /// Steps that are known to fail.
@@ -70,19 +69,27 @@ struct Best {
     evidence: Evidence,
 }
 
-/// `nodes` get faults.
+/// `nodes` get faults. `on_smaller` gets a failing run of each smaller schedule on the way.
 pub async fn shrink(
     trials: &Trials<'_, impl Backend>,
     failing: Failing<'_>,
     nodes: &[Node],
     effort: Effort,
+    on_smaller: &dyn Fn(Tried),
 ) -> Measured {
     let Failing { schedule, property, results, marks } = failing;
     let evidence = evidence_of(&schedule.steps, results, marks, property, nodes);
     let timeline = failure_of(results, property).map_or(0, |failure| failure.timeline);
     let steps = shrink::prepared(schedule.timelines().take(timeline + 1).last().unwrap_or_default());
     let mut best = Best { steps: steps.clone(), evidence };
-    let shrinker = Shrinker { trials, outline: schedule, property, runs_left: effort.most_runs.into() };
+    let mut limits = trials.runner.limits;
+    if property == BuiltIn::Recovers.name() {
+        limits.recovery = limits.recovery.min(HASTY_LIMIT);
+    } else if failure_of(results, property).is_some_and(|failure| failure.detail.contains(DID_NOT_END)) {
+        limits.command = limits.command.min(2 * HASTY_LIMIT);
+    }
+    let shrinker =
+        Shrinker { trials, outline: schedule, property, runs_left: effort.most_runs.into(), limits, on_smaller };
 
     shrinker.sweep(&FEWER_FAULTS, 1, &mut best).await;
     if marks.is_empty() && best.steps == steps {
@@ -90,7 +97,7 @@ pub async fn shrink(
         let _slot = trials.slots.one().await;
         let shown =
             shrinker.prove(&Candidate::new(String::new(), steps), &best.evidence, &trials.runner.interruption).await;
-        best.evidence = shown.unwrap_or(best.evidence);
+        best.evidence = shown.map_or(best.evidence, |(evidence, _)| evidence);
     }
     let mut unpolished = best.clone();
     shrinker.sweep(&POLISH, 1, &mut best).await;
@@ -98,7 +105,7 @@ pub async fn shrink(
     if 100 * measured.reproduced < RELIABLE_PERCENT * measured.replays {
         // A cut may have passed by chance, and a polish failed by chance.
         unpolished.evidence.is_flaky = true;
-        shrinker.sweep(&[shrink::with_triggers], 1, &mut unpolished).await;
+        shrinker.sweep(&STEADIER, 1, &mut unpolished).await;
         shrinker.sweep(&FEWER_FAULTS, PATIENT_TRIES, &mut unpolished).await;
         if unpolished.steps != best.steps {
             let second = shrinker.measure(&unpolished, effort.replays).await;
@@ -113,7 +120,7 @@ pub async fn shrink(
     measured
 }
 
-fn evidence_of(steps: &[Step], results: &Results, marks: &[Mark], property: &str, nodes: &[Node]) -> Evidence {
+pub fn evidence_of(steps: &[Step], results: &Results, marks: &[Mark], property: &str, nodes: &[Node]) -> Evidence {
     let failure = failure_of(results, property);
     let timeline = results.timelines.get(failure.map_or(0, |first| first.timeline));
     let faults = timeline.iter().flat_map(|timeline| &timeline.faults);
@@ -136,7 +143,8 @@ impl<B: Backend> Shrinker<'_, B> {
                 if candidates.is_empty() {
                     break;
                 }
-                let Some((found, evidence)) = self.first_failing(&candidates, &best.evidence, &mut tried).await else {
+                let Some((found, (evidence, run))) = self.first_failing(&candidates, &best.evidence, &mut tried).await
+                else {
                     continue;
                 };
                 let steps = found.with_margin.as_ref().unwrap_or(&found.steps).clone();
@@ -144,7 +152,10 @@ impl<B: Backend> Shrinker<'_, B> {
                 self.trials
                     .runner
                     .progress
-                    .note(&format!("Shrinking: it still fails with {faults} of the faults, in {seconds:.1} s"));
+                    .note(&format!("Shrinking: it still fails with {}, in {seconds:.1} s", plural(faults, "fault")));
+                if found.with_margin.is_none() {
+                    (self.on_smaller)(run);
+                }
                 *best = Best { steps, evidence };
             }
         }
@@ -156,7 +167,7 @@ impl<B: Backend> Shrinker<'_, B> {
         candidates: &'c [Candidate],
         known: &Evidence,
         tried: &mut HashMap<String, usize>,
-    ) -> Option<(&'c Candidate, Evidence)> {
+    ) -> Option<(&'c Candidate, (Evidence, Tried))> {
         let rest_ended = self.trials.runner.interruption.child();
         let prove = async |candidate: &'c Candidate| {
             let _slot = self.trials.slots.one().await;
@@ -176,10 +187,14 @@ impl<B: Backend> Shrinker<'_, B> {
         found
     }
 
-    async fn prove(&self, candidate: &Candidate, known: &Evidence, interruption: &Interruption) -> Option<Evidence> {
+    async fn prove(
+        &self,
+        candidate: &Candidate,
+        known: &Evidence,
+        interruption: &Interruption,
+    ) -> Option<(Evidence, Tried)> {
         let schedule = Schedule { steps: candidate.steps.clone(), ..self.outline.clone() };
-        let limits = self.trials.runner.limits;
-        let limits = Limits { recovery: limits.recovery.min(HASTY_RECOVERY_LIMIT), ..limits };
+        let terms = Terms { limits: self.limits, interruption, deadline: None };
         let mut evidence = None;
         for _ in 0..candidate.proofs {
             let left = self.runs_left.get().checked_sub(1).filter(|_| !interruption.has_come())?;
@@ -189,9 +204,10 @@ impl<B: Backend> Shrinker<'_, B> {
             }
             // A step may make no sense without a fault that was left out.
             let trail = Trail::default();
-            let tried = self.trials.run(&Script::Given(&schedule, None), limits, &trail, interruption).await.ok()?;
+            let tried = self.trials.run(&Script::Given(&schedule, None), terms, &trail).await.ok()?;
             let shown = evidence_of(&schedule.steps, tried.results(), &trail.take(), self.property, &known.nodes);
-            evidence = Some(tried.fails(self.property).then_some(Evidence { is_flaky: known.is_flaky, ..shown })?);
+            evidence =
+                Some(tried.fails(self.property).then_some((Evidence { is_flaky: known.is_flaky, ..shown }, tried))?);
         }
         evidence
     }
@@ -199,18 +215,16 @@ impl<B: Backend> Shrinker<'_, B> {
     async fn measure(&self, best: &Best, replays: usize) -> Measured {
         let runner = self.trials.runner;
         let schedule = Schedule { steps: shrink::finished(&best.steps, &best.evidence), ..self.outline.clone() };
-        runner.progress.note("Shrinking: replaying the result");
+        if !runner.interruption.has_come() {
+            runner.progress.note("Shrinking: replaying the result");
+        }
         let (count, reproduced, example) = (Cell::new(0), Cell::new(0), Cell::new(None));
         let replay = async |_| {
             let _slot = self.trials.slots.one().await;
             if runner.interruption.has_come() {
                 return;
             }
-            match self
-                .trials
-                .run(&Script::Given(&schedule, None), runner.limits, &Trail::default(), &runner.interruption)
-                .await
-            {
+            match self.trials.run(&Script::Given(&schedule, None), self.trials.usual_terms(), &Trail::default()).await {
                 Ok(tried) if tried.fails(self.property) => {
                     reproduced.update(|count| count + 1);
                     example.set(Some(tried));

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+use tokio::time::Instant;
 
 use super::slots::Slots;
 use crate::backend::{Backend, Room};
@@ -25,6 +26,14 @@ pub struct Trials<'a, B> {
     pub slots: Slots,
 }
 
+/// What may end a trial early.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub limits: Limits,
+    pub interruption: &'a Interruption,
+    pub deadline: Option<Instant>,
+}
+
 /// Its record goes with it, unless it is kept.
 pub struct Tried {
     judgement: Judgement,
@@ -38,34 +47,36 @@ impl<'a, B: Backend> Trials<'a, B> {
 
     /// Only for a folder that no other process uses.
     pub fn remove_leftovers(&self) {
+        let mut was_killed = false;
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
             let _ = fs::remove_dir_all(entry.path());
+            was_killed = true;
+        }
+        if was_killed {
+            self.runner.progress.warn("it was killed, so its clusters may still be running; `topo clean` removes them");
         }
     }
 
     /// The caller holds a slot.
-    pub async fn run(
-        &self,
-        script: &Script<'_>,
-        limits: Limits,
-        trail: &Trail,
-        interruption: &Interruption,
-    ) -> Result<Tried> {
-        self.perform(script, limits, trail, interruption, !self.slots.knows_room()).await
+    pub async fn run(&self, script: &Script<'_>, terms: Terms<'_>, trail: &Trail) -> Result<Tried> {
+        self.perform(script, terms, trail, !self.slots.knows_room()).await
     }
 
     pub async fn run_alone(&self, script: &Script<'_>, trail: &Trail) -> Result<Tried> {
         let _slots = self.slots.all().await;
-        self.perform(script, self.runner.limits, trail, &self.runner.interruption, false).await
+        self.perform(script, self.usual_terms(), trail, false).await
+    }
+
+    pub fn usual_terms(&self) -> Terms<'a> {
+        Terms { limits: self.runner.limits, interruption: &self.runner.interruption, deadline: None }
     }
 
     async fn perform(
         &self,
         script: &Script<'_>,
-        limits: Limits,
+        Terms { limits, interruption, deadline }: Terms<'_>,
         trail: &Trail,
-        interruption: &Interruption,
         measures_room: bool,
     ) -> Result<Tried> {
         files::create_folder(&self.folder)?;
@@ -74,7 +85,7 @@ impl<'a, B: Backend> Trials<'a, B> {
         let folder = made.or_environment(format_args!("cannot write in {}", shown(&self.folder)))?;
         let fit = |room| self.slots.fit(room, self.runner.progress);
         let on_room = measures_room.then_some(&fit as &dyn Fn(Room));
-        let trial = Trial { folder: folder.path(), limits, interruption, trail, on_room };
+        let trial = Trial { folder: folder.path(), limits, interruption, trail, deadline, on_room };
         Ok(Tried { judgement: self.runner.try_out(script, &trial).await?, folder })
     }
 }

@@ -14,12 +14,16 @@ use crate::base::duration::Period;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{Stored, shown};
 use crate::base::progress::Progress;
+use crate::base::verdict::Verdict;
 use crate::build::{Build, Workspace};
-use crate::campaign::{self, Effort, HuntOptions, Start, Test, TestOptions};
+use crate::campaign::{self, HuntOptions, Start, Test, TestOptions};
 use crate::record::folder::{self, HUNT_FILE, LATEST_HUNT, REPORT_FILE};
-use crate::record::hunt::{Finding, Hunt, Standing, Strategy};
+use crate::record::hunt::{Effort, Finding, Hunt, Standing, Strategy, Timeouts};
 use crate::report::hunt::{clock, replay_command};
-use crate::run::{Keeping, Script};
+use crate::run::{Keeping, Limits, Script};
+
+/// Of a schedule that has not been shrunk.
+const MOST_TOLD_FAULTS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "SCHEDULE", conflicts_with = "template")]
     from: Option<PathBuf>,
     /// Go on with the hunt in this folder, or the topology's latest, for --budget more or for what was left
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["seed", "faults", "strategy", "from", "recovery_time", "WorkloadArgs"])]
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["seed", "faults", "strategy", "from", "recovery_time", "repeat", "max_runs", "allow_unreached", "WorkloadArgs", "LimitArgs"])]
     resume: Option<Option<PathBuf>>,
     /// What faults' lengths are multiples of; the default is as measured
     #[arg(long, value_name = "DURATION", value_parser = test::pace)]
@@ -49,6 +53,9 @@ pub struct Args {
     /// Replay each shrunk schedule this many times, to measure how often it fails
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: u32,
+    /// Let the hunt be valid even if an always assertion was never reached
+    #[arg(long)]
+    allow_unreached: bool,
     #[command(flatten)]
     shrinking: ShrinkArgs,
     #[command(flatten)]
@@ -74,7 +81,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let workspace = workspace.loading_into(&engine);
 
     let mut generator = args.workload.generator(args.seed);
-    let (mut source, mut templates) = (args.source, args.workload.template);
+    let (mut source, mut templates, mut limits) = (args.source, args.workload.template, args.limits.limits());
     if let Some((schedule, _, path)) = &from {
         source = source.or_topology(schedule.topology.clone().or_else(|| replay::owning_topology(path)));
         templates = schedule.templates().into_iter().collect();
@@ -85,6 +92,8 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
             .or_topology(Some(topology.clone()))
             .or_options(workspace.options_of_run(topology, images)?, &workspace.catalog);
         (templates, generator.trace) = (settings.templates.clone(), settings.trace);
+        let Timeouts { setup, command, recovery } = settings.timeouts;
+        limits = Limits { setup: setup.0, command: command.0, recovery: recovery.0 };
     }
     let build = source.build(&templates, &workspace).await?;
     let build = if generator.trace { build.with_trace_logging()? } else { build };
@@ -97,11 +106,11 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
         fault_interval: None,
         recovery_time,
         templates,
-        allows_unreached: true,
+        allows_unreached: args.allow_unreached,
     };
     let test = Test::new(options, &build.plan)?;
 
-    let runner = campaign::runner_on_docker(&build, engine, args.limits.limits(), Keeping::Never, &workspace).await?;
+    let runner = campaign::runner_on_docker(&build, engine, limits, Keeping::Never, &workspace).await?;
     let start = match resumed {
         Some((record, folder)) => {
             check_build(&record, &build, terminal)?;
@@ -112,14 +121,14 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
             if let Some((schedule, document, _)) = &from {
                 runner.check(&Script::Given(schedule, Some(document))).await?;
             }
-            Start::New { test: &test, strategy: args.strategy, from: from.map(|(schedule, ..)| schedule) }
+            let effort = Effort { most_runs: args.shrinking.max_runs, replays: args.repeat as usize };
+            Start::New { test: &test, strategy: args.strategy, from: from.map(|(schedule, ..)| schedule), effort }
         }
     };
     let options = HuntOptions {
         budget: args.budget,
         jobs: args.shrinking.jobs(),
-        most_findings: args.max_findings.map_or(usize::MAX, NonZeroUsize::get),
-        effort: Effort { most_runs: args.shrinking.max_runs, replays: args.repeat as usize },
+        most_findings: args.max_findings.map(NonZeroUsize::get),
     };
     let hunt = campaign::hunt(&runner, start, options).await?;
     show(&hunt, terminal);
@@ -162,7 +171,7 @@ pub fn show(hunt: &Hunt, terminal: &Terminal) {
     summary["unreached"] = json!(hunt.unreached());
     summary.as_object_mut().map(|keys| keys.shift_remove("assertions"));
     for finding in summary["findings"].as_array_mut().into_iter().flatten().filter_map(|it| it.as_object_mut()) {
-        finding.retain(|key, _| !["moments", "looks"].contains(&key.as_str()));
+        finding.retain(|key, _| !["moments", "looks", "symptoms"].contains(&key.as_str()));
     }
     terminal.result(&summary, || printable(&describe(hunt)));
 }
@@ -171,6 +180,10 @@ fn describe(hunt: &Hunt) -> String {
     let mut text: String = hunt.findings.iter().map(describe_finding).collect();
     for name in hunt.unreached() {
         text += &format!("never reached: {name}\n");
+    }
+    let untried = Vec::from_iter(hunt.kinds_without_effect().map(|(kind, _)| kind.to_string()));
+    if !untried.is_empty() && hunt.verdict == Verdict::Valid {
+        text += &format!("note: the hunt was too short for {}\n", untried.join(", "));
     }
     for (reason, count) in &hunt.unknown_timelines {
         text += &format!("unknown: {}, since {reason}\n", plural(*count, "timeline"));
@@ -201,7 +214,7 @@ fn describe_finding(finding: &Finding) -> String {
         clock(finding.seconds),
         plural(*faults, "fault")
     ));
-    if finding.status == Standing::Shrunk {
+    if finding.status == Standing::Shrunk || *faults <= MOST_TOLD_FAULTS {
         lines.extend((1..).zip(&finding.steps).map(|(place, step)| format!("  {place}. {step}")));
     }
     lines.push(replay_command(finding));

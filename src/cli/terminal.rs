@@ -11,6 +11,7 @@ use crate::backend::Stream;
 use crate::base::environment::variable;
 use crate::base::error::Error;
 use crate::base::files;
+pub use crate::base::progress::plural;
 use crate::base::progress::{Progress, Silent, Task};
 
 pub struct Terminal {
@@ -152,10 +153,6 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
         cells.trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
-}
-
-pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Text from a container or a log must not steer the terminal. Line breaks stay.

@@ -57,6 +57,11 @@ impl Assertions {
         })
     }
 
+    pub fn without_left_out(mut self) -> Self {
+        self.tallies.retain(|_, tally| tally.is_expected || tally.trues + tally.falses > 0);
+        self
+    }
+
     /// With `allows_unreached`, an assertion that had to be reached and was not is only unmet.
     pub fn judge(self, allows_unreached: bool) -> Vec<Property> {
         let judge = |((name, kind), tally): ((String, AssertionKind), Tally)| {

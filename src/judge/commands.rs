@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::findings::{BuiltIn, Findings};
 use crate::record::{CommandEnd, CommandRun, Event, Outcome, Purpose, Stop, logs};
 
+pub const DID_NOT_END: &str = "did not end within";
+
 #[derive(Default)]
 pub struct Commands {
     pub runs: Vec<CommandRun>,
@@ -68,7 +70,7 @@ impl Commands {
 
 fn failure(end: &CommandEnd) -> String {
     match (end.stop, end.exit_code, &end.missing_text) {
-        (Stop::TimedOut { limit }, ..) => format!("did not end within {}", humantime::format_duration(limit.0)),
+        (Stop::TimedOut { limit }, ..) => format!("{DID_NOT_END} {}", humantime::format_duration(limit.0)),
         (_, Some(code), Some(text)) if code == end.expected_code => format!("did not print `{text}`"),
         (_, Some(code), _) => format!("exited with code {code}"),
         (_, None, _) => "ended without an exit code".into(),

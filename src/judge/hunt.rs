@@ -2,12 +2,14 @@
 
 use super::BuiltIn;
 use crate::base::verdict::Verdict;
-use crate::record::hunt::{Hunt, Standing};
+use crate::record::hunt::{Hunt, Reach, Standing, Tally};
 use crate::record::{Results, Status};
-use crate::schedule::{Family, FaultKind};
+use crate::schedule::Family;
 
 /// In many runs on a busy machine, one may lose some evidence. More than this is no accident.
 const MOST_UNKNOWN_PERCENT: usize = 10;
+/// If a kind of fault has missed so often and never worked, its command is wrong, or the data is out of reach.
+pub const FAIR_TRIES: usize = 3;
 const MOST_REASONS: usize = 20;
 
 /// Adds a timeline, or the reason why it could not be run.
@@ -29,7 +31,11 @@ pub fn count_timeline(hunt: &mut Hunt, outcome: Result<&Results, &str>) {
         *if fault.services.is_empty() { &mut tally.missed } else { &mut tally.took_effect } += 1;
     }
     for property in results.properties.iter().filter(|it| ![BuiltIn::KIND, "history", "trace"].contains(&&*it.kind)) {
-        *hunt.assertions.entry(property.name.clone()).or_default() |= property.status != Status::Unmet;
+        let unmet = if property.kind == "Always" { Reach::Unchecked } else { Reach::Unmet };
+        let reach = hunt.assertions.entry(property.name.clone()).or_insert(unmet);
+        if property.status != Status::Unmet {
+            *reach = Reach::Met;
+        }
     }
 }
 
@@ -44,13 +50,27 @@ pub fn judge(hunt: &mut Hunt, why_early: Option<&str>) {
     {
         doubts.push(format!("{unknown} of {} timelines were unknown, most often since {commonest}", hunt.timelines));
     }
-    let is_required = |kind: &FaultKind| {
-        hunt.settings.faults.contains(kind) && matches!(kind.family(), Family::Storage | Family::Custom)
-    };
-    let futile = hunt.faults.iter().filter(|(kind, tally)| tally.is_futile() && is_required(kind));
-    doubts.extend(futile.map(|(kind, tally)| format!("no {kind} took effect in {} tries", tally.missed)));
     if hunt.timelines == 0 {
         doubts.push("no timeline was run to its end".into());
+    } else if why_early.is_none() && hunt.count_confirmed() == 0 {
+        doubts.extend(missing_evidence(hunt));
     }
     (hunt.verdict, hunt.doubts) = (Verdict::of(hunt.count_confirmed() > 0, !doubts.is_empty()), doubts);
+}
+
+fn missing_evidence(hunt: &Hunt) -> Vec<String> {
+    let mut missing = Vec::new();
+    if hunt.timelines < hunt.least_timelines {
+        missing.push(format!("it takes {} timelines to run every command", hunt.least_timelines));
+    }
+    for (kind, Tally { missed, .. }) in hunt.kinds_without_effect() {
+        let may_be_broken = matches!(kind.family(), Family::Storage | Family::Custom) && missed >= FAIR_TRIES;
+        if hunt.settings.are_faults_chosen || may_be_broken {
+            missing.push(format!("no {kind} took effect, in {missed} tries"));
+        }
+    }
+    let unchecked =
+        hunt.assertions.iter().filter(|(_, reach)| **reach == Reach::Unchecked && !hunt.settings.allows_unreached);
+    missing.extend(unchecked.map(|(name, _)| format!("the Always assertion `{name}` was never reached")));
+    missing
 }

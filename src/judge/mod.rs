@@ -15,6 +15,7 @@ mod smoke;
 mod timeline;
 
 use assertions::Assertions;
+pub use commands::DID_NOT_END;
 pub use findings::BuiltIn;
 use findings::Findings;
 pub use single::{CommandJudge, CommandJudgement};
@@ -123,6 +124,7 @@ impl Judge {
         let allows_unreached = header.allows_unreached || !is_whole || has_stopped_early;
         let Self { timelines, mut findings, assertions, commands, setup_seconds, .. } = self;
         let Header { mode, topology, seed, pace, images, started_at, services, role_names, .. } = header;
+        let assertions = if mode == Mode::Hunt { assertions.without_left_out() } else { assertions };
         let mut properties = assertions.judge(allows_unreached);
         properties.extend(findings.built_in_properties());
         let Findings { doubts, warnings, notes, histories, traces, conformed, divergence, violations, .. } = findings;

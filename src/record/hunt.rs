@@ -22,6 +22,8 @@ pub struct Hunt {
     /// How many were run in search of failures, and how many of those were valid.
     pub timelines: usize,
     pub valid_timelines: usize,
+    /// How many it takes to run every command.
+    pub least_timelines: usize,
     /// Why timelines were `unknown`, each with how many.
     pub unknown_timelines: IndexMap<String, usize>,
     pub faults: BTreeMap<FaultKind, Tally>,
@@ -34,8 +36,7 @@ pub struct Hunt {
     pub settings: Settings,
     /// At each time, how many had been seen.
     pub states: Vec<(f64, usize)>,
-    /// Whether each has been met in any timeline.
-    pub assertions: BTreeMap<String, bool>,
+    pub assertions: BTreeMap<String, Reach>,
     /// Its folder.
     pub record: PathBuf,
 }
@@ -51,11 +52,14 @@ pub struct Tally {
     pub missed: usize,
 }
 
-impl Tally {
-    /// Then its command is wrong, or the data is not where topo can reach it.
-    pub fn is_futile(self) -> bool {
-        self.took_effect == 0 && self.missed >= 3
-    }
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    /// In some timeline.
+    Met,
+    Unmet,
+    /// An `Always` that was never evaluated.
+    Unchecked,
 }
 
 /// What stays the same when it is resumed.
@@ -71,8 +75,28 @@ pub struct Settings {
     pub parallel: usize,
     pub environment: Environment,
     pub trace: bool,
+    pub allows_unreached: bool,
+    pub timeouts: Timeouts,
+    /// The search ends once so many are confirmed.
+    pub most_findings: Option<usize>,
+    pub effort: Effort,
     /// The schedule that it started from.
     pub from: Option<Schedule>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Timeouts {
+    pub setup: Period,
+    pub command: Period,
+    pub recovery: Period,
+}
+
+/// For shrinking one failure.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Effort {
+    /// Without the replays.
+    pub most_runs: usize,
+    pub replays: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -102,6 +126,8 @@ pub struct Finding {
     pub looks: usize,
     /// Each way in which that run failed, without what varies. The first came first.
     pub symptoms: Vec<String>,
+    /// The other properties that failed in it.
+    pub also_failed: Vec<String>,
     pub faults: usize,
     /// The schedule's faults, in words.
     pub steps: Vec<String>,
@@ -139,11 +165,19 @@ impl Hunt {
     }
 
     pub fn unreached(&self) -> Vec<&String> {
-        self.assertions.iter().filter(|(_, is_met)| !**is_met).map(|(name, _)| name).collect()
+        self.assertions.iter().filter(|(_, reach)| **reach != Reach::Met).map(|(name, _)| name).collect()
     }
 
     pub fn faults_injected(&self) -> usize {
         self.faults.values().map(|tally| tally.took_effect).sum()
+    }
+
+    /// The kinds of fault that it was to use, and of which none has taken effect.
+    pub fn kinds_without_effect(&self) -> impl Iterator<Item = (&FaultKind, Tally)> {
+        let tallies =
+            self.settings.faults.iter().map(|kind| (kind, self.faults.get(kind).copied().unwrap_or_default()));
+        // A snapshot comes only as part of a restore.
+        tallies.filter(|(kind, tally)| tally.took_effect == 0 && **kind != FaultKind::Snapshot)
     }
 
     pub fn state_count(&self) -> usize {

@@ -42,10 +42,12 @@ pub fn render(hunt: &Hunt, template: &str) -> Result<String> {
         .set("findings", &Vec::from_iter(hunt.findings.iter().map(show)))
         .set("unreached", &hunt.unreached())
         .set("faults", &hunt.faults_injected())
+        .set("untried", &Vec::from_iter(hunt.kinds_without_effect().map(|(kind, _)| kind)))
         .set("states", &most)
         .set("curve", &curve)
         .set("ticks", &ticks)
         .render("templates/hunt.html", template)
+        .map(|page| page.replace(|c: char| c.is_control() && !c.is_whitespace(), "\u{fffd}"))
 }
 
 pub fn replay_command(finding: &Finding) -> String {

@@ -31,6 +31,8 @@ use recorder::Recorder;
 pub use recorder::judge_again;
 pub use script::{Guide, Guided, Script, Survey};
 
+use tokio::time::Instant;
+
 use crate::backend::{Backend, Cluster, ClusterOptions, Listening, Room};
 use crate::base::catalog::Catalog;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -83,6 +85,8 @@ pub struct Trial<'a> {
     pub limits: Limits,
     pub interruption: &'a Interruption,
     pub trail: &'a Trail,
+    /// When to give up its steps.
+    pub deadline: Option<Instant>,
     /// It is told once the cluster is up.
     pub on_room: Option<&'a dyn Fn(Room)>,
 }

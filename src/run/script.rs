@@ -36,6 +36,8 @@ pub struct Guided<'a> {
     pub middle: usize,
     /// Those that the guide may inject.
     pub kinds: &'a [FaultKind],
+    /// Those that the hunt runs, or none for all.
+    pub templates: &'a [String],
     pub guide: &'a dyn Guide,
 }
 
@@ -121,8 +123,10 @@ impl Script<'_> {
 
     fn templates(&self) -> &[String] {
         match self {
-            Self::Smoke { templates } | Self::Random { templates, .. } => templates,
-            Self::Given(..) | Self::Guided(_) => &[],
+            Self::Smoke { templates } | Self::Random { templates, .. } | Self::Guided(Guided { templates, .. }) => {
+                templates
+            }
+            Self::Given(..) => &[],
         }
     }
 

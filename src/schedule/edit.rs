@@ -38,6 +38,19 @@ pub fn merge_waits(steps: &[Step]) -> Vec<Step> {
     steps.chunk_by(|a, b| a.length().is_some() && b.length().is_some()).map(merged).collect()
 }
 
+/// Lengthens the wait before each `heal`, so that the last fault lasts for as many seconds as `real_length` gives for its id.
+pub fn stretch(steps: &[Step], real_length: impl Fn(&str) -> Option<f64>) -> Vec<Step> {
+    let mut steps = steps.to_vec();
+    for position in 2..steps.len() {
+        let [.., inject, wait, Step::Heal(_)] = &steps[..=position] else { continue };
+        let lengths = inject.fault().and_then(|fault| real_length(fault.id.as_ref()?)).zip(wait.length());
+        if let Some((real, planned)) = lengths {
+            steps[position - 1] = Step::wait(real.max(planned.as_secs_f64()));
+        }
+    }
+    steps
+}
+
 /// Gives the faults the ids `f1`, `f2` and so on, as if `earlier` had come before them.
 pub fn renumber(steps: &[Step], earlier: usize) -> Vec<Step> {
     let (mut new_ids, mut count) = (HashMap::new(), earlier);
@@ -183,6 +196,12 @@ mod tests {
             renumber(&parse(&format!("{CHAIN}, {CHAIN}")), 2),
             parse(&format!("{}, {}", once("f3", "f4"), once("f5", "f6")))
         );
+    }
+
+    #[test]
+    fn a_fault_is_stretched_to_its_real_length_and_never_shortened() {
+        let stretched = stretch(&parse(CHAIN), |id| Some(if id == "a" { 1.5 } else { 0.1 }));
+        assert_eq!(stretched, parse(&CHAIN.replace("wait: 1s", "wait: 1500ms")));
     }
 
     #[test]

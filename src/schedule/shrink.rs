@@ -60,6 +60,9 @@ pub const FEWER_FAULTS: [Pass; 6] =
     [lone_episodes, no_idle_faults, fewer_episodes, on_other_nodes, fewer_faults, no_lead_up];
 pub const POLISH: [Pass; 4] = [with_triggers, fewer_targets, shorter_waits, fewer_commands];
 
+/// For a failure that has turned out to come only sometimes.
+pub const STEADIER: [Pass; 2] = [with_triggers, no_heal_before_triggers];
+
 /// As the passes need it.
 pub fn prepared(steps: &[Step]) -> Vec<Step> {
     let ids: BTreeSet<&String> = steps.iter().filter_map(|step| step.fault()?.id.as_ref()).collect();
@@ -91,7 +94,7 @@ fn alone(steps: &[Step], episode: &[String]) -> Vec<Step> {
 }
 
 /// The last before the failure is the likeliest cause.
-fn lone_episodes(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+pub fn lone_episodes(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
     let mut episodes = edit::episodes(steps);
     if episodes.len() < 2 {
         return Vec::new();
@@ -163,7 +166,7 @@ fn parts<T>(items: &[T]) -> Vec<&[T]> {
 }
 
 /// A trigger replays better than a time. The first fault's time seldom matters.
-pub fn with_triggers(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
+fn with_triggers(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
     let candidate = |Anchor { fault: id, trigger, is_at_target }: &Anchor| {
         let (before, rest) =
             steps.split_at(steps.iter().position(|step| step.fault().is_some_and(|it| it.id.as_ref() == Some(id)))?);
@@ -188,6 +191,20 @@ pub fn with_triggers(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
         (evidence.is_flaky || !is_first || !was_timed).then(|| Candidate { proofs: 2, ..Candidate::new(idea, steps) })
     };
     evidence.anchors.iter().filter_map(candidate).collect()
+}
+
+/// The others may react to a fault only just before it is healed, or just after.
+fn no_heal_before_triggers(steps: &[Step], _: &Evidence) -> Vec<Candidate> {
+    let candidate = |(position, three): (usize, &[Step])| {
+        let id = three[2]
+            .triggered()?
+            .id
+            .as_ref()
+            .filter(|_| three[0].length().is_some() && matches!(three[1], Step::Heal(_)))?;
+        let steps = [&steps[..position], &[three[2].clone()], &steps[position + 3..]].concat();
+        Some(Candidate { proofs: 3, ..Candidate::new(format!("no heal before {id}"), steps) })
+    };
+    steps.windows(3).enumerate().filter_map(candidate).collect()
 }
 
 fn fewer_targets(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {

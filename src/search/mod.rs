@@ -13,6 +13,8 @@ mod mutation;
 mod routes;
 mod signs;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::collections::VecDeque;
@@ -178,8 +180,8 @@ impl<'a> Search<'a> {
 
         // However much the signs promise, each kind of fault must get its chance to bring about others.
         let first_faults = memory.first_faults.total();
-        if first_faults < 2 * self.terrain.options.kinds.len() as u32 && 5 * first_faults < memory.signs.episodes {
-            return explore(moves.first_fault(&mut memory.first_faults));
+        if first_faults < 2 * self.terrain.options.kinds.len() as u32 && 4 * first_faults < memory.signs.episodes {
+            return explore(moves.first_fault(&mut memory.first_faults, true));
         }
         let best = memory.signs.best_route(|_| true, pace, &mut dice);
         let worth = best.map_or(0.0, |(_, worth)| worth);
@@ -194,7 +196,7 @@ impl<'a> Search<'a> {
         };
         let aimed = chosen.and_then(|(place, _)| memory.signs.aim(place, &mut moves));
         aimed.map_or_else(
-            || explore(moves.first_fault(&mut memory.first_faults)),
+            || explore(moves.first_fault(&mut memory.first_faults, false)),
             |(steps, aimed)| Proposal { steps, purpose: Purpose::Aim(aimed) },
         )
     }

@@ -17,7 +17,7 @@ pub(super) struct Tries(BTreeMap<u64, u32>);
 #[derive(Clone, Copy)]
 pub(super) struct Attempt {
     pub exact: u64,
-    /// Its kind of fault.
+    /// Its kind of fault, with the group of a node that it names.
     pub sort: u64,
 }
 
@@ -86,13 +86,14 @@ pub(super) enum Twist {
 pub(super) struct Move {
     pub kind: FaultKind,
     pub aim: Aim,
+    group: Option<String>,
     pub length: Length,
     pub twist: Twist,
 }
 
 impl Move {
     pub fn attempt(&self) -> Attempt {
-        Attempt { exact: hash(self), sort: hash(&self.kind) }
+        Attempt { exact: hash(self), sort: hash((&self.kind, &self.group)) }
     }
 }
 
@@ -175,6 +176,8 @@ impl<'a> Moves<'a> {
                 _ => (0.3, 1.0),
             };
             for (aim, aim_weight) in aims.iter().filter(|(aim, _)| self.can_hit(kind, aim, route)) {
+                let group =
+                    if let Aim::Named(name) = aim { self.node(name).map(|node| node.group.clone()) } else { None };
                 let kind_weight = match on_service.map(Fault::kind).filter(|_| *aim == Aim::There) {
                     Some(earlier) if earlier == *kind => continue,
                     // Every other fault lets the waiting writes through.
@@ -185,7 +188,8 @@ impl<'a> Moves<'a> {
                     [(Length::Brief, brief), (Length::Lasting, lasting), (Length::Long, 0.12 * lasting)]
                 {
                     for (twist, twist_weight) in twists {
-                        let candidate = Move { kind: kind.clone(), aim: aim.clone(), length, twist: *twist };
+                        let candidate =
+                            Move { kind: kind.clone(), aim: aim.clone(), group: group.clone(), length, twist: *twist };
                         moves.push((candidate, kind_weight * aim_weight * length_weight * twist_weight));
                     }
                 }

@@ -20,6 +20,8 @@ pub(super) struct Route {
     pub steps: Vec<Step>,
     /// A hash of what they do, without their times and the names of nodes.
     pub shape: u64,
+    /// A coarser one. Routes that share it leave the system in much the same state.
+    pub likeness: u64,
     /// Where the sign showed, and the id of the last fault that had hit that service.
     pub service: String,
     pub hit_by: Option<String>,
@@ -27,9 +29,8 @@ pub(super) struct Route {
     pub is_only_there: bool,
     /// The services that were stopped then.
     pub down: Vec<String>,
-    /// In seconds: from the last step to the sign, and from the sign to the service's next.
+    /// In seconds, from the last step to the sign.
     pub delay: f64,
-    pub window: Option<f64>,
     pub repeats: u32,
     /// The rarest sign that came with this one, and whether right after it. A common sign may hide a rare state.
     pub rarest: Option<(u64, bool)>,
@@ -52,13 +53,7 @@ pub(super) struct Place(usize, usize);
 
 impl Route {
     /// `None` if the service could no longer act, so that the sign is from before the last step.
-    pub fn to_sighting(
-        sighting: &Sighting,
-        window: Option<f64>,
-        is_routine: bool,
-        episode: &Episode,
-        steps: &[Step],
-    ) -> Option<Self> {
+    pub fn to_sighting(sighting: &Sighting, is_routine: bool, episode: &Episode, steps: &[Step]) -> Option<Self> {
         let (route, silenced) = Self::after(sighting.actions, &sighting.service, episode, steps);
         let delay = match (sighting.actions.checked_sub(1), sighting.repeats) {
             (Some(last), _) => sighting.seconds - episode.actions[last].seconds,
@@ -73,7 +68,6 @@ impl Route {
             shape,
             is_only_there,
             delay,
-            window,
             repeats: sighting.repeats,
             mentioned: sighting.mentioned.clone(),
             ..route
@@ -114,9 +108,11 @@ impl Route {
         let hit_by = last_hit.map(|action| format!("f{}", edit::count_faults(&steps[episode.start..=action.position])));
         let renumbered = edit::renumber(&edit::merge_waits(taken), 0);
         let shape = hash(Vec::from_iter(renumbered.iter().filter_map(shape_of)));
+        let likeness =
+            hash((Vec::from_iter(renumbered.iter().filter_map(Step::fault).map(likeness_of)), in_force.len()));
         let (service, down) = (service.clone(), held(Effect::keeps_down));
         let silenced = held(|effect| effect.keeps_down() || *effect == Effect::Pause);
-        (Self { steps: renumbered, shape, service, hit_by, down, ..Self::default() }, silenced)
+        (Self { steps: renumbered, shape, likeness, service, hit_by, down, ..Self::default() }, silenced)
     }
 
     fn is_aimed(&self) -> bool {
@@ -150,7 +146,22 @@ fn shape_of(step: &Step) -> Option<u64> {
     }
 }
 
+fn likeness_of(fault: &Fault) -> u64 {
+    let kind = Some(fault.kind()).filter(|_| !fault.effect.keeps_down());
+    hash((kind, fault.when.as_ref().map(|when| when.cue.to_string())))
+}
+
 impl Sign {
+    /// How much has been tried after `route`, by `measure`. What was tried after other routes counts for less.
+    fn tried(&self, route: &Route, measure: impl Fn(&Tries) -> f64) -> f64 {
+        let relevance = |other: &Route| match other.likeness == route.likeness {
+            true => 1.0,
+            false if other.faults() == route.faults() => 0.25,
+            false => 0.05,
+        };
+        self.routes.iter().map(|other| relevance(other) * measure(&other.tries)).sum()
+    }
+
     pub fn offer(&mut self, route: Route) {
         // With fewer faults it was one of several signs of a moment, and another stands for that.
         let is_covered = self.routes.is_empty() && self.fewest_faults.is_some_and(|fewest| fewest < route.faults());
@@ -178,7 +189,8 @@ impl Sign {
 
     /// A plainer route exists, so this one is worth taking only for the state that it leaves the system in.
     fn is_detour(&self, route: &Route) -> bool {
-        (self.is_routine && !route.steps.is_empty())
+        let fewest = if self.is_routine { Some(0) } else { self.fewest_faults };
+        fewest.is_some_and(|fewest| fewest < route.faults())
             || self.routes.iter().any(|other| other.faults() < route.faults() && other.reliability() > 0.3)
     }
 
@@ -194,9 +206,12 @@ impl Sign {
 
     /// The episodes that came for it do not make it common.
     fn rarity(&self, episodes: u32) -> f64 {
-        (f64::from(episodes + 2) / f64::from(self.episodes.saturating_sub(self.tries.total()).max(1) + 1))
-            .powf(0.3)
-            .min(3.0)
+        (f64::from(episodes + 2)
+            / f64::from(
+                self.episodes.saturating_sub(self.routes.iter().map(|route| route.tries.total()).sum()).max(1) + 1,
+            ))
+        .powf(0.3)
+        .min(3.0)
     }
 }
 
@@ -204,14 +219,16 @@ impl Signs {
     /// Before any fault has been aimed at it.
     fn worth(&self, sign: &Sign, route: &Route) -> f64 {
         // What a plain fault brings about may be rare only because that fault has been.
-        let most_rarity = if route.is_aimed() { f64::MAX } else { 1.2 + f64::from(self.episodes) / 200.0 };
-        let own = sign.standing(route) * sign.rarity(self.episodes).min(most_rarity);
+        let plain_rarity = 1.2 + f64::from(self.episodes) / 200.0;
+        let most_rarity = if route.is_aimed() { f64::MAX } else { plain_rarity };
+        let own = sign.standing(route)
+            * sign.rarity(self.episodes).min(if sign.is_detour(route) { plain_rarity } else { most_rarity });
         let borrowed = route.rarest.filter(|_| sign.is_detour(route)).and_then(|(rarest, is_next)| {
             let rarest = self
                 .all
                 .get(&rarest)
                 .filter(|it| 2 * it.episodes < sign.episodes && it.fewest_faults >= Some(route.faults()))?;
-            Some(rarest.rarity(self.episodes).min(most_rarity) * if is_next { 1.1 } else { 0.45 })
+            Some(rarest.rarity(self.episodes).min(most_rarity) * if is_next { 1.0 } else { 0.3 })
         });
         let rarity = own.max(borrowed.unwrap_or(0.0));
         let worth = match &sign.what {
@@ -223,8 +240,9 @@ impl Signs {
             // A probe tells of a change late, and new edges give no trigger at all.
             What::Role(_) => 0.4 * rarity,
             What::NewEdges => 0.3 * rarity,
-            // The sooner a service goes on, the likelier that it was in the middle of something.
-            _ => rarity * route.window.map_or(0.5, |window| (1.35 - 0.7 * window).clamp(0.55, 1.2)),
+            // What a service says again and again under a fault is a complaint.
+            _ if route.repeats > 1 && !sign.is_routine => 0.45 * rarity,
+            _ => rarity * (0.5 + 0.9 * sign.window.promise()),
         };
         // A route that has yet to be followed is as good as the others to its sign have been.
         let (fired, missed) = sign.routes.iter().fold((1, 0), |sums, it| (sums.0 + it.fired, sums.1 + it.missed));
@@ -236,11 +254,12 @@ impl Signs {
     pub fn best_route(&self, is_meant: impl Fn(&Sign) -> bool, pace: f64, random: &mut Rng) -> Option<(Place, f64)> {
         let mut best: Option<(Place, f64)> = None;
         for (number, sign) in self.all.values().enumerate().filter(|(_, sign)| is_meant(sign)) {
-            let sign_tries = f64::from(sign.tries.total());
             for (position, route) in sign.routes.iter().enumerate() {
-                let (shared, own) = if sign.is_detour(route) { (0.02, 0.7) } else { (0.25, 0.15) };
-                let wear = 1.0 + shared * sign_tries + own * f64::from(route.tries.total());
-                let cost = (1.0 + route.seconds() / (3.0 * pace)).sqrt();
+                let wear = 1.0
+                    + sign.tried(route, |tries| tries.total().into()) * if sign.is_detour(route) { 0.7 } else { 0.35 };
+                // Few bugs need more than three faults.
+                let depth = 1.0 + route.faults().saturating_sub(2) as f64;
+                let cost = depth * (1.0 + route.seconds() / (3.0 * pace)).sqrt();
                 let luck = 0.85 + 0.3 * random.f64();
                 let worth = self.worth(sign, route) * luck / (wear * cost);
                 best = best.filter(|(_, highest)| *highest >= worth).or(Some((Place(number, position), worth)));
@@ -253,15 +272,15 @@ impl Signs {
     pub fn aim(&mut self, Place(number, position): Place, moves: &mut Moves) -> Option<(Vec<Step>, Aimed)> {
         let cue = self.cue_of(&self.all[number]);
         let (key, sign) = self.all.get_index_mut(number)?;
-        // What was tried after another route says little of the state that a detour leads to.
-        let relevance = if sign.is_detour(&sign.routes[position]) { 0.1 } else { 1.0 };
+        let route = &sign.routes[position];
+        let extended = moves
+            .extend(route, cue, sign.window.length, |attempt| 1.5 * sign.tried(route, |tries| tries.wear(attempt)));
         let route = &mut sign.routes[position];
-        let Some((steps, attempt)) = moves.extend(route, cue, |attempt| relevance * sign.tries.wear(attempt)) else {
+        let Some((steps, attempt)) = extended else {
             route.missed += 1;
             return None;
         };
         // It counts at once, so that a timeline beside this one tries something else.
-        sign.tries.add(attempt);
         route.tries.add(attempt);
         Some((steps, Aimed { sign: *key, shape: route.shape, attempt }))
     }
@@ -280,7 +299,7 @@ impl Signs {
         let is_hopeful = |route: &Route| route.steps.is_empty() && route.repeats == 1 && route.fired == 0;
         let own = self.all.get(sign).and_then(|sign| sign.routes.iter().find(|route| route.shape == *shape));
         let is_hope_dashed = missed.is_some() && own.is_some_and(is_hopeful);
-        for (key, Sign { routes, tries, .. }) in &mut self.all {
+        for (key, Sign { routes, .. }) in &mut self.all {
             for route in routes {
                 let is_own = key == sign && route.shape == *shape;
                 route.missed += u32::from(
@@ -289,7 +308,6 @@ impl Signs {
                 route.fired += u32::from(is_own && missed.is_none());
                 if is_own && missed.is_some() {
                     route.tries.take_back(*attempt);
-                    tries.take_back(*attempt);
                 }
             }
         }

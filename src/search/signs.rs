@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::episode::{Episode, Sighting};
-use super::moves::{Tries, does_damage};
+use super::moves::does_damage;
 use super::routes::Route;
 use super::{LineKinds, Purpose, Terrain, hash};
 use crate::record::trail::Seen;
@@ -41,8 +41,8 @@ pub(super) struct Sign {
     /// Whether it has come without any fault, and whether it keeps doing so.
     comes_by_itself: bool,
     pub is_routine: bool,
+    pub window: Window,
     pub routes: Vec<Route>,
-    pub tries: Tries,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,6 +61,31 @@ pub(super) enum What {
     },
 }
 
+/// The time from a sign to its service's next. An operation takes about as long each time, and a complaint is followed by anything.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Window {
+    /// The latest, in seconds.
+    pub length: Option<f64>,
+    steady: u32,
+    unsteady: u32,
+}
+
+impl Window {
+    fn measure(&mut self, length: f64) {
+        match self.length.replace(length) {
+            Some(earlier) if (length / earlier).max(earlier / length) < 1.6 => self.steady += 1,
+            Some(_) => self.unsteady += 1,
+            None => {}
+        }
+    }
+
+    /// From 0 to 1: how likely it is that the service is in the middle of something.
+    pub fn promise(self) -> f64 {
+        let steadiness = f64::from(2 + 3 * self.steady) / f64::from(3 + 3 * self.steady + 2 * self.unsteady);
+        self.length.map_or(0.0, |length| steadiness * (1.2 - length).clamp(0.1, 1.0))
+    }
+}
+
 pub(super) struct Noted {
     pub sign: u64,
     pub is_new: bool,
@@ -76,8 +101,8 @@ impl Sign {
             fewest_faults: None,
             comes_by_itself: false,
             is_routine: false,
+            window: Window::default(),
             routes: Vec::new(),
-            tries: Tries::default(),
         }
     }
 
@@ -186,11 +211,12 @@ impl Signs {
         for &(sighting, window) in &moments {
             let rarest = self.rarest_beside(sighting, &moments);
             let sign = &mut self.all[&sighting.sign];
+            window.into_iter().for_each(|length| sign.window.measure(length));
             // What comes just once may be the last of the system's start.
             let may_come_again =
                 sighting.actions > 0 || sign.is_routine || matches!(episode.purpose, Purpose::Watch { is_long: true });
             if let Some(route) =
-                Route::to_sighting(sighting, window, sign.is_routine, episode, steps).filter(|_| may_come_again)
+                Route::to_sighting(sighting, sign.is_routine, episode, steps).filter(|_| may_come_again)
             {
                 sign.offer(Route { rarest, ..route });
             }
@@ -211,14 +237,6 @@ impl Signs {
         let rarest =
             beside().map(|other| other.sign).min_by_key(|sign| (self.all[sign].episodes, Some(*sign) != next))?;
         Some((rarest, Some(rarest) == next))
-    }
-
-    /// The longest that the system takes to come round to a routine operation, up to `limit`.
-    pub fn longest_period(&self, limit: f64) -> f64 {
-        let routes = self.all.values().filter(|sign| sign.is_routine).flat_map(|sign| &sign.routes);
-        let periods =
-            routes.filter(|route| route.steps.is_empty() && route.window.is_some_and(|gap| gap < route.delay / 4.0));
-        periods.map(|route| route.delay).filter(|period| *period < limit).fold(0.0, f64::max)
     }
 
     fn note_situations(&mut self, episode: &Episode, sightings: &[&Sighting], steps: &[Step]) {

@@ -30,8 +30,15 @@ impl Moves<'_> {
     }
 
     /// An episode of one fault: the most promising of those that have been tried least.
-    pub fn first_fault(&mut self, tries: &mut Tries) -> Vec<Step> {
-        let moves = self.moves(&self.aims_anywhere(), &[(Twist::Plain, 1.0)], &Route::default());
+    /// With `wants_new_kind`, it is of a kind that has not come yet, if there is any.
+    pub fn first_fault(&mut self, tries: &mut Tries, wants_new_kind: bool) -> Vec<Step> {
+        let mut moves = self.moves(&self.aims_anywhere(), &[(Twist::Plain, 1.0)], &Route::default());
+        let tried = moves.iter().filter(|(candidate, _)| tries.count(candidate.attempt().sort) > 0.0);
+        let tried = Vec::from_iter(tried.map(|(candidate, _)| candidate.kind.clone()));
+        let is_new = |(candidate, _): &(Move, f64)| !tried.contains(&candidate.kind);
+        if wants_new_kind && moves.iter().any(is_new) {
+            moves.retain(is_new);
+        }
         let Some(chosen) = self.best(moves, |attempt| tries.wear(attempt) + 0.4 * tries.count(attempt.sort)) else {
             return vec![Step::wait(self.pace)];
         };
@@ -80,22 +87,23 @@ impl Moves<'_> {
         &mut self,
         route: &Route,
         cue: Option<Cue>,
-        wear_elsewhere: impl Fn(Attempt) -> f64,
+        window: Option<f64>,
+        wear: impl Fn(Attempt) -> f64,
     ) -> Option<(Vec<Step>, Attempt)> {
         let in_force = edit::in_force(&route.steps);
         let mut twists = vec![(Twist::Plain, 1.0)];
         twists.extend((!in_force.is_empty()).then_some((Twist::Stacked, 0.5)));
-        twists.extend(route.window.filter(|window| *window > WIDE_WINDOW && cue.is_some()).map(|_| (Twist::Late, 0.3)));
+        twists.extend(window.filter(|window| *window > WIDE_WINDOW && cue.is_some()).map(|_| (Twist::Late, 0.3)));
         let mut moves = self.moves(&self.aims_after(route, cue.is_some()), &twists, route);
         moves.retain(|(candidate, _)| candidate.kind.family() != Family::Disk);
-        let chosen = self.best(moves, |attempt| wear_elsewhere(attempt) + route.tries.wear(attempt))?;
+        let chosen = self.best(moves, wear)?;
 
         let is_retry = route.tries.count(chosen.attempt().exact) > 0.0;
         let mut fault = self.fault(&chosen.kind, &chosen.aim, route, is_retry);
         let mut steps = route.steps.clone();
         match cue {
             Some(cue) => {
-                fault.when = Some(self.trigger(cue, route, chosen.twist, is_retry));
+                fault.when = Some(self.trigger(cue, route, window.filter(|_| chosen.twist == Twist::Late), is_retry));
                 if chosen.aim == Aim::There {
                     fault.target = Targets::of([TRIGGER]);
                 }
@@ -117,14 +125,14 @@ impl Moves<'_> {
         Some((steps, chosen.attempt()))
     }
 
-    fn trigger(&mut self, cue: Cue, route: &Route, twist: Twist, is_retry: bool) -> Trigger {
+    /// With a `window`, it fires somewhere in the middle of that.
+    fn trigger(&mut self, cue: Cue, route: &Route, window: Option<f64>, is_retry: bool) -> Trigger {
         let ids: Vec<String> = route.steps.iter().filter_map(|step| step.fault()?.id.clone()).collect();
         let service = route.hit_by.clone().or(self.node(&route.service).is_none().then(|| route.service.clone()));
         let except = (service.is_none() && !ids.is_empty()).then(|| Names::from_iter(ids));
         let [service, except] = [service.map(Names::One), except].map(|names| names.filter(|_| !route.is_only_there));
         let count = if is_retry { self.random.usize(1..=route.repeats.clamp(1, 8) as usize) } else { 1 };
-        let after =
-            route.window.filter(|_| twist == Twist::Late).map(|window| Period::about(window * self.between(0.3, 0.8)));
+        let after = window.map(|window| Period::about(window * self.between(0.3, 0.8)));
         let timeout = Period::about((1.5 * route.delay + 1.5).max(0.3 * self.pace) * (count as f64).sqrt());
         Trigger { cue, count, service, except, after, timeout: Some(timeout) }
     }

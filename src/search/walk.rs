@@ -71,9 +71,9 @@ impl Walk {
         let healed = *self.resting_since.get_or_insert(now);
         let is_starting = self.talkers.iter().any(|service| episode.is_silent_since_stopped(service, taken));
         // An operation that a fault has interrupted shows what came of that only when its turn comes again.
-        let is_aimed_at_routine = taken[episode.start].triggered().is_some();
-        let next_turn =
-            healed + if is_aimed_at_routine { 1.1 * search.memory.signs.longest_period(LONGEST_REST) } else { 0.0 };
+        // The trigger's timeout is about twice the time between turns.
+        let timeout = taken[episode.start].fault().and_then(|first| first.when.as_ref()?.timeout);
+        let next_turn = healed + timeout.map_or(0.0, |timeout| 0.55 * timeout.0.as_secs_f64());
         let left = (if is_starting { now } else { episode.last_stir.max(healed) } + quiet)
             .max(next_turn)
             .min(healed + LONGEST_REST.max(1.2 * pace))

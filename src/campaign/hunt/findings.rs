@@ -1,16 +1,20 @@
 //! Groups a hunt's failures into findings, confirms each, and has it shrunk.
 
+use indexmap::IndexSet;
+
 use super::Hunter;
 use crate::backend::Backend;
 use crate::base::error::Result;
-use crate::campaign::shrink::{Failing, Measured, RELIABLE_PERCENT, shrink};
+use crate::base::progress::plural;
+use crate::campaign::shrink::{Failing, Measured, RELIABLE_PERCENT, evidence_of, shrink};
 use crate::campaign::symptoms::{failure_of, failures, symptoms};
 use crate::campaign::trials::Tried;
 use crate::record::hunt::{Finding, Moment, Standing};
 use crate::record::trail::Trail;
-use crate::record::{FaultSpan, folder, logs};
+use crate::record::{FaultSpan, Results, folder, logs};
 use crate::run::Script;
-use crate::schedule::{SCHEDULE_FILE, Schedule};
+use crate::schedule::shrink::lone_episodes;
+use crate::schedule::{SCHEDULE_FILE, Schedule, edit};
 
 const CONFIRMING_REPLAYS: usize = 3;
 /// Of one finding's timelines, in the hope of one that comes back, or comes back more often.
@@ -19,18 +23,48 @@ const MOST_LOOKS: usize = 3;
 const MOST_FINDINGS: usize = 20;
 const MOST_MOMENTS: usize = 8;
 
-/// A schedule that has failed in the way of the finding with this number.
+/// A failure of the finding with this number, to be followed up.
 pub struct Lead {
     number: usize,
-    schedule: Schedule,
+    /// The episode just before the failure, which is quick to try.
+    likeliest: Option<Schedule>,
+    /// As it was planned, and with its faults as long as they really were.
+    whole: [Schedule; 2],
+}
+
+impl Lead {
+    fn new(number: usize, schedule: Schedule, results: &Results, property: &str) -> Self {
+        let with = |steps| Schedule { steps, ..schedule.clone() };
+        let (evidence, is_one_timeline) =
+            (evidence_of(&schedule.steps, results, &[], property, &[]), results.timelines.len() == 1);
+        let likeliest = lone_episodes(&edit::merge_waits(&schedule.steps), &evidence)
+            .into_iter()
+            .next()
+            .filter(|_| is_one_timeline);
+        let real_length = |id: &str| {
+            let span = results
+                .timelines
+                .first()?
+                .faults
+                .iter()
+                .find(|span| span.id.as_deref() == Some(id) && is_one_timeline)?;
+            Some(span.end? - span.start)
+        };
+        let stretched = with(edit::stretch(&schedule.steps, real_length));
+        Self { number, likeliest: likeliest.map(|it| with(it.steps)), whole: [schedule.clone(), stretched] }
+    }
 }
 
 impl<B: Backend> Hunter<'_, B> {
     /// Those of a hunt that was stopped in the middle of them.
     pub(super) fn unfinished_leads(&self) -> Result<Vec<Lead>> {
-        let is_unfinished = |finding: &&Finding| finding.replays == 0 || finding.status == Standing::Confirmed;
-        let lead =
-            |finding: &Finding| Ok(Lead { number: finding.number, schedule: Schedule::read(&finding.schedule)?.0 });
+        let shrinks = self.record.borrow().settings.effort.most_runs > 0;
+        let is_unfinished =
+            |finding: &&Finding| finding.replays == 0 || (finding.status == Standing::Confirmed && shrinks);
+        let lead = |finding: &Finding| {
+            let schedule = Schedule::read(&finding.schedule)?.0;
+            Ok(Lead { number: finding.number, likeliest: None, whole: [schedule.clone(), schedule] })
+        };
         self.record.borrow().findings.iter().filter(is_unfinished).map(lead).collect()
     }
 
@@ -44,36 +78,39 @@ impl<B: Backend> Hunter<'_, B> {
             known.timelines += 1;
             let is_worth_a_look = known.looks < MOST_LOOKS && is_unreliable(known) && tried.fails(&known.property);
             known.looks += usize::from(is_worth_a_look);
-            return Ok(is_worth_a_look.then_some(Lead { number: known.number, schedule }));
+            return Ok(is_worth_a_look.then(|| Lead::new(known.number, schedule, results, &known.property)));
         }
-        self.say(format_args!("{what}; FAILED: {}", symptom.replace(char::is_control, " ")));
+        self.say(format_args!("{what}; FAILED: {}", first.name.replace(char::is_control, " ")));
         if findings.len() >= MOST_FINDINGS {
             return Ok(None);
         }
         let number = findings.last().map_or(1, |last| last.number + 1);
         let failed_at = first.counterexample.as_ref().map_or(0.0, |failure| failure.seconds);
         let (property, seconds) = (first.name.clone(), ((began + failed_at) * 10.0).round() / 10.0);
+        let lead = Lead::new(number, schedule, results, &property);
         let found = Finding { property, seconds, number, timelines: 1, looks: 1, ..Finding::default() };
         findings.push(self.shown_by(tried, found, "-as-found")?);
-        Ok(Some(Lead { number, schedule }))
+        Ok(Some(lead))
     }
 
-    pub(super) async fn follow_up(&self, Lead { number, schedule }: Lead) -> Result<()> {
+    pub(super) async fn follow_up(&self, Lead { number, likeliest, whole }: Lead) -> Result<()> {
         // It may have been joined to another, or settled by an earlier lead.
         let Some(Finding { property, status, .. }) =
             self.finding(number).filter(|it| it.status != Standing::Shrunk || is_unreliable(it))
         else {
             return Ok(());
         };
-        let (mut replays, trail) = (0, Trail::default());
-        let mut confirmed = None;
-        while confirmed.is_none() && replays < CONFIRMING_REPLAYS && !self.is_stopped() {
-            trail.take();
-            let outcome = self.trials.run_alone(&Script::Given(&schedule, None), &trail).await;
-            confirmed = outcome.ok().filter(|tried| tried.fails(&property));
-            replays += usize::from(confirmed.is_some() || !self.is_stopped());
+        let (mut replays, mut confirmed, trail) = (0, None, Trail::default());
+        let wholes = whole.iter().cycle().take(CONFIRMING_REPLAYS).map(|schedule| (schedule, 1));
+        for (schedule, counts) in likeliest.iter().map(|schedule| (schedule, 0)).chain(wholes) {
+            if confirmed.is_none() && !self.is_stopped() {
+                trail.take();
+                let outcome = self.trials.run_alone(&Script::Given(schedule, None), &trail).await;
+                confirmed = outcome.ok().filter(|tried| tried.fails(&property)).map(|tried| (schedule.clone(), tried));
+                replays += if confirmed.is_some() { 1 } else { counts * usize::from(!self.is_stopped()) };
+            }
         }
-        let Some(tried) = confirmed else {
+        let Some((schedule, tried)) = confirmed else {
             if status == Standing::Unconfirmed && replays == CONFIRMING_REPLAYS {
                 self.say(format_args!("finding {number} did not come back in {replays} replays"));
                 self.change(number, |finding| finding.replays = replays);
@@ -81,18 +118,26 @@ impl<B: Backend> Hunter<'_, B> {
             return Ok(());
         };
 
-        let (results, marks) = (tried.results().clone(), trail.take());
-        if let Some(known) = self.finding(number).filter(|_| status == Standing::Unconfirmed) {
-            self.say(format_args!("finding {number} is confirmed"));
+        // So that an interruption loses nothing.
+        let keep = |tried, replays| {
+            let Some(known) = self.finding(number).filter(|known| known.status != Standing::Shrunk) else { return };
             let finding =
-                self.shown_by(tried, Finding { status: Standing::Confirmed, replays, reproduced: 1, ..known }, "")?;
-            self.change(number, |known| *known = finding);
-            self.save(None)?;
+                self.shown_by(tried, Finding { status: Standing::Confirmed, replays, reproduced: 1, ..known }, "");
+            self.note_trouble(
+                finding.map(|finding| self.change(number, |known| *known = finding)).and_then(|()| self.save(None)),
+            );
+        };
+        let (results, marks, effort) = (tried.results().clone(), trail.take(), self.record.borrow().settings.effort);
+        if status == Standing::Unconfirmed {
+            self.say(format_args!("finding {number} is confirmed"));
+            keep(tried, replays);
         }
-        if self.options.effort.most_runs > 0 {
+        if effort.most_runs > 0 {
             let failing = Failing { schedule, property: &property, results: &results, marks: &marks };
-            let measured = shrink(&self.trials, failing, &self.nodes, self.options.effort).await;
-            self.take_shrunk(number, measured)?;
+            self.take_shrunk(
+                number,
+                shrink(&self.trials, failing, &self.nodes, effort, &|tried| keep(tried, 1)).await,
+            )?;
         }
         Ok(())
     }
@@ -100,14 +145,19 @@ impl<B: Backend> Hunter<'_, B> {
     fn take_shrunk(&self, number: usize, Measured { schedule, replays, reproduced, example }: Measured) -> Result<()> {
         let Some(known) = self.finding(number) else { return Ok(()) };
         let is_better = known.status != Standing::Shrunk || reproduced * known.replays > known.reproduced * replays;
-        let Some(example) = example.filter(|_| reproduced > 0 && is_better) else { return Ok(()) };
-        let faults = schedule.faults().count();
-        self.say(format_args!(
-            "finding {number} needs {faults} of the faults, and failed in {reproduced} of {replays} replays"
-        ));
         let status = if self.is_stopped() { Standing::Confirmed } else { Standing::Shrunk };
-        let mut shrunk = self.shown_by(example, Finding { status, replays, reproduced, ..known.clone() }, "")?;
-        shrunk.symptoms.extend(known.symptoms.first().filter(|first| !shrunk.symptoms.contains(first)).cloned());
+        let Some(example) = example.filter(|_| reproduced > 0 && is_better) else {
+            if known.status == Standing::Confirmed {
+                self.change(number, |finding| (finding.status, finding.replays) = (status, finding.replays + replays));
+            }
+            return Ok(());
+        };
+        let faults = plural(schedule.faults().count(), "fault");
+        self.say(format_args!(
+            "finding {number} needs {faults}, and failed in {reproduced} of {}",
+            plural(replays, "replay")
+        ));
+        let shrunk = self.shown_by(example, Finding { status, replays, reproduced, ..known.clone() }, "")?;
 
         let findings = &mut self.record.borrow_mut().findings;
         let has_same_cause = |other: &&mut Finding| {
@@ -124,6 +174,8 @@ impl<B: Backend> Hunter<'_, B> {
         self.say(format_args!("finding {number} needs the same faults as finding {}, and joins it", other.number));
         (other.timelines, other.seconds) = (other.timelines + shrunk.timelines, other.seconds.min(shrunk.seconds));
         other.symptoms.extend(shrunk.symptoms);
+        let is_new = shrunk.property != other.property && !other.also_failed.contains(&shrunk.property);
+        other.also_failed.extend(is_new.then_some(shrunk.property));
         findings.retain(|finding| finding.number != number);
         Ok(())
     }
@@ -156,7 +208,15 @@ impl<B: Backend> Hunter<'_, B> {
         let faults = results.timelines.get(timeline).map_or(&[][..], |timeline| &timeline.faults);
         Ok(Finding {
             schedule: results.record.join(SCHEDULE_FILE),
-            symptoms: symptoms(&results),
+            // The first stands, so that its like is still known again.
+            symptoms: Vec::from_iter(IndexSet::<String>::from_iter(
+                finding.symptoms.first().cloned().into_iter().chain(symptoms(&results)),
+            )),
+            also_failed: results
+                .failures()
+                .map(|it| it.name.clone())
+                .filter(|name| *name != finding.property)
+                .collect(),
             faults: schedule.faults().count(),
             steps: schedule.in_words(),
             moments: faults[faults.len().saturating_sub(MOST_MOMENTS)..].iter().filter_map(moment).collect(),

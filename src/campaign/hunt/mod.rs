@@ -5,6 +5,7 @@ mod setup;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use findings::Lead;
 use futures_util::StreamExt;
@@ -14,17 +15,16 @@ use tokio::sync::SemaphorePermit;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 
-use super::shrink::Effort;
-use super::trials::{Trials, Tried};
+use super::trials::{Terms, Trials, Tried};
 use crate::backend::Backend;
 use crate::base::duration::Period;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::Stored;
-use crate::base::progress::Task;
+use crate::base::progress::{Task, plural};
 use crate::base::tree::Entry;
 use crate::base::verdict::Verdict;
 use crate::record::folder::{HUNT_FILE, REPORT_FILE, SEARCH_FILE};
-use crate::record::hunt::{Hunt, Tally};
+use crate::record::hunt::{Hunt, Settings};
 use crate::record::trail::Trail;
 use crate::run::{Guide, Guided, Runner, Script};
 use crate::schedule::{Family, FaultKind, Frame, GeneratorOptions, Node, Schedule, Step};
@@ -33,6 +33,8 @@ use crate::{judge, report};
 
 /// After so many timelines in a row that could not be run, or failed before any fault, more would show nothing else.
 const MOST_FUTILE_TIMELINES: usize = 3;
+/// Besides the time that the system has to recover, for a timeline that is under way when the budget ends.
+const OVERTIME: Duration = Duration::from_secs(30);
 const MOST_PLOTTED_POINTS: usize = 1000;
 const UNKNOWN_FOLDER: &str = "last-unknown";
 
@@ -40,14 +42,12 @@ pub struct HuntOptions {
     /// For a hunt that is resumed, it is more time, and the default is what was left.
     pub budget: Option<Period>,
     pub jobs: Option<usize>,
-    /// The search ends once so many are confirmed.
-    pub most_findings: usize,
-    pub effort: Effort,
+    /// The default is none, or what a resumed hunt had.
+    pub most_findings: Option<usize>,
 }
 
 struct Hunter<'a, B> {
     trials: Trials<'a, B>,
-    options: HuntOptions,
     folder: PathBuf,
     /// Each timeline takes the next.
     frames: Vec<Frame>,
@@ -108,7 +108,7 @@ impl<B: Backend> Hunter<'_, B> {
         let confirmed = record.count_confirmed();
         self.is_stopped()
             || self.seconds() >= record.budget.0.as_secs_f64()
-            || confirmed >= self.options.most_findings
+            || record.settings.most_findings.is_some_and(|most| confirmed >= most)
             || (confirmed > 0 && self.futile_timelines.get() >= MOST_FUTILE_TIMELINES)
     }
 
@@ -145,13 +145,21 @@ impl<B: Backend> Hunter<'_, B> {
         let (runner, number) = (self.trials.runner, self.timelines_begun.replace(self.timelines_begun.get() + 1));
         let (began, trail, states) = (self.seconds(), Trail::default(), self.search.borrow().states());
         let guide = TimelineGuide { hunter: self, walk: RefCell::default(), trail: &trail };
-        let ((outline, middle), kinds) = (self.outline(number), self.record.borrow().settings.faults.clone());
-        let given = self.record.borrow().settings.from.clone().filter(|_| number == 0);
-        let script = match &given {
-            Some(schedule) => Script::Given(schedule, None),
-            None => Script::Guided(Guided { outline: &outline, middle, kinds: &kinds, guide: &guide }),
+        let ((outline, middle), Settings { faults: kinds, templates, from, .. }) =
+            (self.outline(number), self.record.borrow().settings.clone());
+        let script = match &from {
+            Some(schedule) if number == 0 => Script::Given(schedule, None),
+            _ => Script::Guided(Guided {
+                outline: &outline,
+                middle,
+                kinds: &kinds,
+                templates: &templates,
+                guide: &guide,
+            }),
         };
-        let outcome = self.trials.run(&script, runner.limits, &trail, &runner.interruption).await;
+        let left = self.record.borrow().budget.0.saturating_sub(Duration::from_secs_f64(began));
+        let deadline = Some(Instant::now() + left + runner.limits.recovery + OVERTIME);
+        let outcome = self.trials.run(&script, Terms { deadline, ..self.trials.usual_terms() }, &trail).await;
         let has_failed = outcome.as_ref().is_ok_and(|tried| tried.results().verdict == Verdict::Invalid);
         if runner.interruption.has_come() && !has_failed {
             return;
@@ -206,7 +214,11 @@ impl<B: Backend> Hunter<'_, B> {
         };
 
         let results = tried.results();
-        let what = format!("timeline {number}: {} faults, {new_states} new states", results.faults_injected());
+        let what = format!(
+            "timeline {number}: {}, {}",
+            plural(results.faults_injected(), "fault"),
+            plural(new_states, "new state")
+        );
         match results.verdict {
             Verdict::Valid => self.say(what),
             Verdict::Unknown => {
@@ -228,11 +240,9 @@ impl<B: Backend> Hunter<'_, B> {
         let Hunt { settings, faults, .. } = &mut *self.record.borrow_mut();
         let is_storage = |kind: &FaultKind| kind.family() == Family::Storage;
         let tallies = || faults.iter().filter(|(kind, _)| is_storage(kind)).map(|(_, tally)| tally);
-        let (took_effect, missed) = (tallies().map(|it| it.took_effect).sum(), tallies().map(|it| it.missed).sum());
-        if !settings.are_faults_chosen
-            && settings.faults.iter().any(is_storage)
-            && (Tally { took_effect, missed }).is_futile()
-        {
+        let is_futile = tallies().all(|it| it.took_effect == 0)
+            && tallies().map(|it| it.missed).sum::<usize>() >= judge::hunt::FAIR_TRIES;
+        if is_futile && !settings.are_faults_chosen && settings.faults.iter().any(is_storage) {
             self.say("no more storage faults, since none has had any effect");
             settings.faults.retain(|kind| !is_storage(kind));
             self.search.borrow_mut().keep_to(&settings.faults);

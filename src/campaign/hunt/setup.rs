@@ -18,8 +18,8 @@ use crate::campaign::{RecoveryTime, Test};
 use crate::composer;
 use crate::plan::TestCommand;
 use crate::record::folder::{self, SEARCH_FILE};
-use crate::record::hunt::{Hunt, Settings, Strategy};
-use crate::run::{Runner, Script, Survey};
+use crate::record::hunt::{Effort, Hunt, Settings, Strategy, Timeouts};
+use crate::run::{Limits, Runner, Script, Survey};
 use crate::schedule::{FaultKind, Frame, GeneratorOptions, Schedule};
 use crate::search::{Memory, Search, Terrain};
 
@@ -31,6 +31,7 @@ pub enum Start<'a> {
         test: &'a Test,
         strategy: Strategy,
         from: Option<Schedule>,
+        effort: Effort,
     },
     Resumed {
         record: Box<Hunt>,
@@ -51,7 +52,9 @@ impl<'a, B: Backend> Hunter<'a, B> {
         };
         let is_resumed = matches!(start, Start::Resumed { .. });
         let (mut record, memory, folder) = match start {
-            Start::New { test, strategy, from } => begin(runner, test, strategy, from, &commands).await?,
+            Start::New { test, strategy, from, effort } => {
+                begin(runner, test, strategy, from, effort, &commands).await?
+            }
             Start::Resumed { record, folder } => {
                 let memory = Memory::load(&folder.join(SEARCH_FILE))?;
                 (
@@ -66,6 +69,7 @@ impl<'a, B: Backend> Hunter<'a, B> {
         if let Some(Period(more)) = options.budget {
             record.budget = Period(Duration::from_secs(record.seconds as u64) + more);
         }
+        record.settings.most_findings = options.most_findings.or(record.settings.most_findings);
         record.relocate(&folder);
 
         let Settings { seed, faults, templates, parallel, environment, trace, from, .. } = record.settings.clone();
@@ -89,15 +93,18 @@ impl<'a, B: Backend> Hunter<'a, B> {
             frames.push(Frame::default());
         }
 
+        record.least_timelines = frames.len();
+
         let kinds = Vec::from_iter(generator.kinds.iter().map(FaultKind::to_string)).join(", ");
         runner.progress.note(&format!("Seed {seed}, with {}", if kinds.is_empty() { "no faults" } else { &kinds }));
         if is_resumed && record.seconds >= record.budget.0.as_secs_f64() {
             runner.progress.warn("its budget is spent; --budget gives it more");
+        } else if is_resumed && record.settings.most_findings.is_some_and(|most| record.count_confirmed() >= most) {
+            runner.progress.warn("it has all the findings that it was to make; --max-findings allows more");
         }
         let terrain = Terrain { plan: runner.plan, nodes: nodes.clone(), options: generator.clone() };
         let hunter = Self {
             trials: Trials::new(runner, folder.clone(), options.jobs),
-            options,
             folder,
             frames,
             generator,
@@ -121,6 +128,7 @@ async fn begin(
     test: &Test,
     strategy: Strategy,
     from: Option<Schedule>,
+    effort: Effort,
     commands: &[TestCommand],
 ) -> Result<(Hunt, Memory, PathBuf)> {
     let (plan, working_folder) = (runner.plan, runner.catalog.root());
@@ -138,13 +146,29 @@ async fn begin(
         test.options.recovery_time.map(|given| given.0).or(RecoveryTime::of(plan, working_folder)?.get());
     let memory =
         Memory::new(seed, recovery_time.map(|time| time.as_secs_f64()), from.iter().flat_map(Schedule::timelines));
-    let settings =
-        Settings { strategy, seed, faults, are_faults_chosen, templates, parallel, environment, trace, from };
+    let Limits { setup, command, recovery } = runner.limits;
+    let timeouts = Timeouts { setup: Period(setup), command: Period(command), recovery: Period(recovery) };
+    let settings = Settings {
+        strategy,
+        seed,
+        faults,
+        are_faults_chosen,
+        templates,
+        parallel,
+        environment,
+        trace,
+        allows_unreached: test.options.allows_unreached,
+        timeouts,
+        most_findings: None,
+        effort,
+        from,
+    };
     let record = Hunt {
         verdict: Verdict::Unknown,
         doubts: Vec::new(),
         timelines: 0,
         valid_timelines: 0,
+        least_timelines: 1,
         unknown_timelines: Default::default(),
         faults: Default::default(),
         findings: Vec::new(),

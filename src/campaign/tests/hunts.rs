@@ -5,24 +5,29 @@ use crate::backend::Observation;
 use crate::base::duration::Period;
 use crate::base::files::Stored;
 use crate::base::verdict::Verdict;
-use crate::campaign::{Effort, HuntOptions, Start, Test, TestOptions, hunt};
+use crate::campaign::{HuntOptions, Start, Test, TestOptions, hunt};
 use crate::record::folder::{HUNT_FILE, REPORT_FILE};
-use crate::record::hunt::{Finding, Hunt, Standing, Strategy};
+use crate::record::hunt::{Effort, Finding, Hunt, Standing, Strategy};
 use crate::schedule::{GeneratorOptions, Schedule, edit};
 
 fn options(seconds: u64, most_findings: usize) -> HuntOptions {
-    let (budget, effort) = (Some(Period(Duration::from_secs(seconds))), Effort { most_runs: 40, replays: 3 });
-    HuntOptions { budget, jobs: Some(1), most_findings, effort }
+    HuntOptions {
+        budget: Some(Period(Duration::from_secs(seconds))),
+        jobs: Some(1),
+        most_findings: Some(most_findings),
+    }
 }
 
 impl System {
     async fn begin(&self, strategy: Strategy, seed: u64, from: Option<Schedule>, options: HuntOptions) -> Hunt {
         let generator = GeneratorOptions { seed, parallel: 1, ..GeneratorOptions::default() };
-        let (faults, zones, templates, fault_interval, recovery_time) = Default::default();
+        let (effort, faults) =
+            (Effort { most_runs: 40, replays: 3 }, self.faults.iter().map(|it| it.to_string()).collect());
+        let (zones, templates, fault_interval, recovery_time) = Default::default();
         let asked =
-            TestOptions { generator, faults, zones, templates, fault_interval, recovery_time, allows_unreached: true };
+            TestOptions { generator, faults, zones, templates, fault_interval, recovery_time, allows_unreached: false };
         let test = &Test::new(asked, &self.plan).unwrap();
-        hunt(&self.runner(), Start::New { test, strategy, from }, options).await.unwrap()
+        hunt(&self.runner(), Start::New { test, strategy, from, effort }, options).await.unwrap()
     }
 
     fn hunt(&self, seed: u64, options: HuntOptions) -> Hunt {
@@ -67,19 +72,6 @@ fn a_bug_behind_three_faults_is_found_and_shrunk_to_them_and_chance_misses_it() 
     }
     let by_chance = in_paused_time(system.begin(Strategy::Random, 1, None, options(1200, 1)));
     assert!(by_chance.verdict == Verdict::Valid && by_chance.faults_injected() > 200);
-}
-
-#[test]
-fn a_seed_fixes_the_search() {
-    let found = |seed| {
-        let system = System::new(torn_by_a_second_kill);
-        let hunt = system.hunt(seed, HuntOptions { effort: Effort { most_runs: 0, replays: 1 }, ..options(300, 1) });
-        Vec::from_iter(
-            Schedule::read(&hunt.findings[0].schedule).unwrap().0.faults().map(|it| (it.kind(), it.target.clone())),
-        )
-    };
-    assert_eq!(found(1), found(1));
-    assert!((2..=5).any(|seed| found(seed) != found(1)));
 }
 
 #[test]
@@ -227,4 +219,53 @@ fn a_first_fault_is_aimed_at_what_comes_by_itself() {
     };
     let found = faults_of(&system.hunt(2, options(900, 1)).findings[0]);
     assert_eq!(found, ["kill when it logged `a compaction begins`", "kill when it logged `replaying`"]);
+}
+
+#[test]
+fn valid_needs_each_always_assertion_and_each_chosen_kind() {
+    let mut system = System { faults: &["kill", "pause", "clock", "stop", "loss", "throttle"], ..System::new(sound) };
+    system.on_start = |cluster| {
+        set_up(cluster);
+        cluster.write_message("client", r#"{"antithesis_assert": {"assert_type": "always", "message": "deaf", "hit": false, "condition": false, "must_hit": true}}"#);
+    };
+    let Hunt { verdict, doubts, .. } = system.hunt(1, options(5, 1));
+    assert_eq!(verdict, Verdict::Unknown);
+    assert!(
+        doubts.contains(&"no loss took effect, in 0 tries".into())
+            && doubts.contains(&"the Always assertion `deaf` was never reached".into()),
+        "{doubts:?}"
+    );
+}
+
+#[test]
+fn a_command_that_hangs_does_not_outlast_the_budget_for_long() {
+    let hunt = System { on_exec: |_, _| Reply(3000, "", 0), ..System::new(sound) }.hunt(1, options(20, 1));
+    assert!(
+        hunt.seconds < 120.0 && hunt.doubts[0].contains("while it waited for t/parallel_driver_"),
+        "{:?}",
+        hunt.doubts
+    );
+}
+
+#[test]
+fn an_interruption_keeps_the_smallest_schedule_so_far() {
+    thread_local!(static INTERRUPTION: Interruption = Interruption::default());
+    thread_local!(static FAILURES: Cell<usize> = const { Cell::new(0) });
+    let mut system = System::new(|cluster, node, action| {
+        torn_by_a_second_kill(cluster, node, action);
+        if is_killed_in_replay(cluster, node, action) && FAILURES.replace(FAILURES.get() + 1) == 3 {
+            INTERRUPTION.with(Interruption::interrupt);
+        }
+    });
+    system.interruption = INTERRUPTION.with(Interruption::clone);
+    let kill = "inject: {fault: kill, target: n1}";
+    let steps = format!(
+        "drive: {{commands: [t]}}, inject: {{fault: loss, target: n2}}, {kill}, heal: all, wait: 740ms, {kill}"
+    );
+    let from = Schedule { version: 1, steps: edit::parse(&steps), ..Schedule::default() };
+    let hunt = in_paused_time(system.begin(Strategy::Guided, 1, Some(from), options(1, 1)));
+    assert_eq!(
+        (hunt.verdict, hunt.findings[0].status, faults_of(&hunt.findings[0]).len()),
+        (Verdict::Invalid, Standing::Confirmed, 2)
+    );
 }

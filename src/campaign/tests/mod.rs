@@ -6,7 +6,7 @@ mod shrinking;
 use std::time::Duration;
 
 use crate::backend::Action;
-use crate::backend::fake::{Fake, FakeCluster, Reply};
+use crate::backend::fake::{Behaviour, Fake, FakeCluster, Reply};
 use crate::base::catalog::Catalog;
 use crate::base::progress::Silent;
 use crate::load::{self, Source};
@@ -33,6 +33,12 @@ fn set_up(cluster: &FakeCluster) {
     cluster.write_message("client", r#"{"antithesis_setup": {"status": "complete"}}"#);
 }
 
+fn working(cluster: &FakeCluster, _: &str) -> Reply {
+    assert_in(cluster, "sometimes", "a lease runs out", false);
+    assert_in(cluster, "sometimes", "a write succeeds", true);
+    Reply(5, "", 0)
+}
+
 /// A node that starts replays its log for 80 ms.
 fn sound(cluster: &FakeCluster, node: &str, action: Action) {
     if action == Action::Start {
@@ -44,7 +50,7 @@ fn sound(cluster: &FakeCluster, node: &str, action: Action) {
 }
 
 fn is_killed_in_replay(cluster: &FakeCluster, node: &str, action: Action) -> bool {
-    action == Action::Kill && cluster.has_printed(node, REPLAYING, 80)
+    action == Action::Kill && cluster.has_printed(node, REPLAYING, 70)
 }
 
 /// It takes two faults.
@@ -60,8 +66,11 @@ struct System {
     catalog: Catalog,
     plan: Plan,
     on_start: fn(&FakeCluster),
+    on_exec: Behaviour,
     on_act: Reaction,
     ignores_faults: bool,
+    /// None means the default.
+    faults: &'static [&'static str],
     interruption: Interruption,
 }
 
@@ -78,6 +87,8 @@ impl System {
             on_start: set_up,
             on_act,
             ignores_faults: false,
+            faults: &[],
+            on_exec: working,
             interruption: Interruption::default(),
         }
     }
@@ -87,11 +98,7 @@ impl System {
             plan: &self.plan,
             files: ["a", "b"].map(|name| ("client", format!("/{TEST_FOLDER}/t/parallel_driver_{name}"), "")).into(),
             on_start: self.on_start,
-            on_exec: |cluster, _| {
-                assert_in(cluster, "sometimes", "a lease runs out", false);
-                assert_in(cluster, "sometimes", "a write succeeds", true);
-                Reply(5, "", 0)
-            },
+            on_exec: self.on_exec,
             on_act: self.on_act,
             recovery: Duration::ZERO,
             ignores_faults: self.ignores_faults,
@@ -101,7 +108,7 @@ impl System {
             backend,
             plan: &self.plan,
             images: &[],
-            limits: Limits { setup: minute, command: minute, recovery: minute },
+            limits: Limits { setup: minute, command: 10 * minute, recovery: minute },
             catalog: &self.catalog,
             progress: &Silent,
             interruption: self.interruption.clone(),

@@ -3,7 +3,8 @@ use std::cell::RefCell;
 use super::*;
 use crate::base::error::Result;
 use crate::base::yaml::Document;
-use crate::campaign::{Effort, Replays, Shrinking, replay_shrunk};
+use crate::campaign::{Replays, Shrinking, replay_shrunk};
+use crate::record::hunt::Effort;
 use crate::schedule::{Schedule, Step, edit};
 
 const NOISE: &str =

@@ -17,9 +17,10 @@ use crate::base::files::shown;
 use crate::base::progress::Progress;
 use crate::base::yaml::Document;
 use crate::build::{RunChanges, Wanted};
-use crate::campaign::{self, Effort, Replays, Shrinking, Shrunk};
+use crate::campaign::{self, Replays, Shrinking, Shrunk};
 use crate::plan::PlanOptions;
 use crate::record::folder::HUNT_FILE;
+use crate::record::hunt::Effort;
 use crate::run::Script;
 use crate::schedule::{SCHEDULE_FILE, Schedule};
 
@@ -68,7 +69,7 @@ impl ShrinkArgs {
 pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     args.schedule = located(args.schedule)?;
     let traces = traces::find(&args.schedule);
-    if !traces.is_empty() {
+    if !traces.is_empty() && !args.schedule.join(HUNT_FILE).exists() {
         return traces::run(args, &traces, terminal).await;
     }
     let (schedule, document, path) = read_schedule(&args.schedule)?;
@@ -115,7 +116,10 @@ pub async fn run(mut args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     summary["shrunk"] = json!(replays.shrunk);
     report::warn(&replays.worst, terminal);
     terminal.result(&advice::with_kept(summary, &runner), || describe(&replays));
-    advice::after_test(&replays.worst, &runner, terminal);
+    match replays.shrunk {
+        Some(_) => advice::to_replay(&replays.worst.record, false, terminal),
+        None => advice::after_test(&replays.worst, &runner, terminal),
+    }
     Ok(outcome_of(replays.worst.verdict))
 }
 

@@ -88,7 +88,7 @@ impl<C: Cluster> Timeline<'_, C> {
         let job = Job { service, purpose, expected_code, expected_text: run.output.as_deref(), ..job };
         self.emit(Event::CommandsWanted { names: vec![job.name.clone()], must_end: true });
         self.say(format_args!("running {}", job.name.lines().next().unwrap_or_default()));
-        match (self.execute(&job, self.mark(job.service)).await?, purpose) {
+        match (self.execute(&job, self.mark(job.name.clone(), job.service)).await?, purpose) {
             (Outcome::Failed, Purpose::Prerequisite) => {
                 Err(Error::inconclusive(format!("{} failed; see {COMMANDS_LOG} of {}", job.name, job.service)))
             }
@@ -143,7 +143,7 @@ impl<C: Cluster> Timeline<'_, C> {
             if is_winding_down || Instant::now() >= next_start {
                 next_start = Instant::now() + START_INTERVAL;
                 if let Some((command, is_driven)) = self.next_command() {
-                    let mark = self.mark(&command.service);
+                    let mark = self.mark(command.to_string(), &command.service);
                     running.push(self.run_in_background(command, mark, is_driven));
                 }
             }

@@ -32,6 +32,7 @@ impl Executions {
 }
 
 struct Running {
+    name: String,
     service: String,
     is_being_killed: bool,
 }
@@ -58,10 +59,12 @@ impl<'a> Job<'a> {
 
 impl<C: Cluster> Timeline<'_, C> {
     /// Counts a command as running from now on.
-    pub(super) fn mark(&self, service: &str) -> usize {
+    pub(super) fn mark(&self, name: String, service: &str) -> usize {
         let executions = &mut *self.executions.borrow_mut();
         executions.started += 1;
-        executions.running.insert(executions.started, Running { service: service.into(), is_being_killed: false });
+        executions
+            .running
+            .insert(executions.started, Running { name, service: service.into(), is_being_killed: false });
         executions.started
     }
 
@@ -115,6 +118,10 @@ impl<C: Cluster> Timeline<'_, C> {
         self.emit(Event::CommandEnded(end));
         self.executions.borrow_mut().running.remove(&mark);
         Ok(outcome)
+    }
+
+    pub(super) fn what_is_awaited(&self) -> String {
+        self.executions.borrow().running.values().next().map_or("the system".into(), |oldest| oldest.name.clone())
     }
 
     fn upsets(&self, service: &str) -> Upsets {

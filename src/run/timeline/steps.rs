@@ -37,8 +37,12 @@ impl<C: Cluster> Timeline<'_, C> {
                 _ => self.take_all(&numbered).await,
             }
         };
+        let deadline = self.run.trial.and_then(|trial| trial.deadline);
         tokio::select! {
             biased;
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                Err(Error::inconclusive(format!("time ran out while it waited for {}", self.what_is_awaited())))
+            }
             ended = async { tokio::try_join!(self.watch_roles(), self.run_background_commands()) } => ended.map(|_| false),
             () = self.run.recorder.await_failure(), if self.run.trial.is_some() => Err(Error::inconclusive("the run was ended at its first failure")),
             ended = take_all => ended,
