@@ -16,6 +16,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod worth;
 
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
@@ -207,7 +208,7 @@ impl<'a> Search<'a> {
         if episode.failover.is_none() && seconds < FAILOVER_TIMES.end / if has_probe { 1.0 } else { 2.0 } {
             return false;
         }
-        let reaction = || self.memory.signs.last_reaction(episode).filter(|seconds| *seconds > USUAL_RECOVERY_TIME);
+        let reaction = || self.memory.signs.first_reaction(episode).filter(|seconds| *seconds > USUAL_RECOVERY_TIME);
         if let Some(seconds) = episode.failover.or_else(reaction) {
             self.memory.recovery_time = Some(seconds.clamp(FAILOVER_TIMES.start, FAILOVER_TIMES.end));
         }

@@ -1,12 +1,11 @@
-//! The steps that led to a sign, and which are worth following again.
+//! The steps that led to a sign, and what came of following them again.
 
-use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::episode::{Episode, Sighting};
 use super::hash;
 use super::moves::{self, Moves, Tries};
-use super::signs::{Sign, Signs, What};
+use super::signs::{Sign, Signs};
 use crate::schedule::{Effect, Fault, FaultKind, Step, edit};
 
 const MOST_ROUTES_TO_A_SIGN: usize = 16;
@@ -49,7 +48,7 @@ pub(super) struct Aimed {
 
 /// A sign's and a route's places.
 #[derive(Clone, Copy)]
-pub(super) struct Place(usize, usize);
+pub(super) struct Place(pub usize, pub usize);
 
 impl Route {
     /// `None` if the service could no longer act, so that the sign is from before the last step.
@@ -115,20 +114,20 @@ impl Route {
         (Self { steps: renumbered, shape, likeness, service, hit_by, down, ..Self::default() }, silenced)
     }
 
-    fn is_aimed(&self) -> bool {
+    pub fn is_aimed(&self) -> bool {
         self.steps.iter().any(|step| step.triggered().is_some())
     }
 
-    fn faults(&self) -> usize {
+    pub fn faults(&self) -> usize {
         edit::count_faults(&self.steps)
     }
 
-    fn seconds(&self) -> f64 {
+    pub fn seconds(&self) -> f64 {
         edit::least_length(&self.steps).as_secs_f64()
             + if self.steps.is_empty() { self.delay / 2.0 } else { self.delay }
     }
 
-    fn reliability(&self) -> f64 {
+    pub fn reliability(&self) -> f64 {
         // Many states come only sometimes, but one that keeps failing to come may never have had to do with the route.
         let hopeless = (self.missed / (1 + self.fired)).saturating_sub(1);
         f64::from(1 + self.fired) / f64::from(1 + self.fired + self.missed * (1 + hopeless))
@@ -152,16 +151,6 @@ fn likeness_of(fault: &Fault) -> u64 {
 }
 
 impl Sign {
-    /// How much has been tried after `route`, by `measure`. What was tried after other routes counts for less.
-    fn tried(&self, route: &Route, measure: impl Fn(&Tries) -> f64) -> f64 {
-        let relevance = |other: &Route| match other.likeness == route.likeness {
-            true => 1.0,
-            false if other.faults() == route.faults() => 0.25,
-            false => 0.05,
-        };
-        self.routes.iter().map(|other| relevance(other) * measure(&other.tries)).sum()
-    }
-
     pub fn offer(&mut self, route: Route) {
         // With fewer faults it was one of several signs of a moment, and another stands for that.
         let is_covered = self.routes.is_empty() && self.fewest_faults.is_some_and(|fewest| fewest < route.faults());
@@ -177,97 +166,12 @@ impl Sign {
         }
         self.routes.push(route);
         if self.routes.len() > MOST_ROUTES_TO_A_SIGN {
-            // The newest has yet to have its chance.
-            let worth = |at: &usize| {
-                self.standing(&self.routes[*at]) * self.routes[*at].reliability()
-                    / f64::from(1 + self.routes[*at].tries.total())
-            };
-            let least = (1..MOST_ROUTES_TO_A_SIGN).min_by(|a, b| worth(a).total_cmp(&worth(b)));
-            self.routes.remove(least.unwrap_or_default());
+            self.routes.remove(self.least_route());
         }
-    }
-
-    /// A plainer route exists, so this one is worth taking only for the state that it leaves the system in.
-    fn is_detour(&self, route: &Route) -> bool {
-        let fewest = if self.is_routine { Some(0) } else { self.fewest_faults };
-        fewest.is_some_and(|fewest| fewest < route.faults())
-            || self.routes.iter().any(|other| other.faults() < route.faults() && other.reliability() > 0.3)
-    }
-
-    fn standing(&self, route: &Route) -> f64 {
-        match (self.is_detour(route), route.is_aimed()) {
-            // Chance would seldom get there.
-            (false, true) => 1.3,
-            (false, false) => 1.0,
-            (true, true) if !self.is_routine => 0.5,
-            (true, _) => 0.25,
-        }
-    }
-
-    /// The episodes that came for it do not make it common.
-    fn rarity(&self, episodes: u32) -> f64 {
-        (f64::from(episodes + 2)
-            / f64::from(
-                self.episodes.saturating_sub(self.routes.iter().map(|route| route.tries.total()).sum()).max(1) + 1,
-            ))
-        .powf(0.3)
-        .min(3.0)
     }
 }
 
 impl Signs {
-    /// Before any fault has been aimed at it.
-    fn worth(&self, sign: &Sign, route: &Route) -> f64 {
-        // What a plain fault brings about may be rare only because that fault has been.
-        let plain_rarity = 1.2 + f64::from(self.episodes) / 200.0;
-        let most_rarity = if route.is_aimed() { f64::MAX } else { plain_rarity };
-        let own = sign.standing(route)
-            * sign.rarity(self.episodes).min(if sign.is_detour(route) { plain_rarity } else { most_rarity });
-        let borrowed = route.rarest.filter(|_| sign.is_detour(route)).and_then(|(rarest, is_next)| {
-            let rarest = self
-                .all
-                .get(&rarest)
-                .filter(|it| 2 * it.episodes < sign.episodes && it.fewest_faults >= Some(route.faults()))?;
-            Some(rarest.rarity(self.episodes).min(most_rarity) * if is_next { 1.0 } else { 0.3 })
-        });
-        let rarity = own.max(borrowed.unwrap_or(0.0));
-        let worth = match &sign.what {
-            // A stall does little by itself. It is there to hold a window open.
-            What::Step { kind: FaultKind::DiskStall, is_healed: false } => 0.9 * sign.standing(route).min(1.0),
-            What::Step { kind, is_healed } => {
-                moves::weight_of(kind).sqrt() * sign.standing(route).min(1.0) * if *is_healed { 0.2 } else { 0.35 }
-            }
-            // A probe tells of a change late, and new edges give no trigger at all.
-            What::Role(_) => 0.4 * rarity,
-            What::NewEdges => 0.3 * rarity,
-            // What a service says again and again under a fault is a complaint.
-            _ if route.repeats > 1 && !sign.is_routine => 0.45 * rarity,
-            _ => rarity * (0.5 + 0.9 * sign.window.promise()),
-        };
-        // A route that has yet to be followed is as good as the others to its sign have been.
-        let (fired, missed) = sign.routes.iter().fold((1, 0), |sums, it| (sums.0 + it.fired, sums.1 + it.missed));
-        let is_untried = route.fired + route.missed == 0 && !route.is_aimed() && !route.steps.is_empty();
-        worth * if is_untried { f64::from(fired) / f64::from(fired + missed) } else { route.reliability() }
-    }
-
-    /// With its worth. `pace` is the recovery time.
-    pub fn best_route(&self, is_meant: impl Fn(&Sign) -> bool, pace: f64, random: &mut Rng) -> Option<(Place, f64)> {
-        let mut best: Option<(Place, f64)> = None;
-        for (number, sign) in self.all.values().enumerate().filter(|(_, sign)| is_meant(sign)) {
-            for (position, route) in sign.routes.iter().enumerate() {
-                let wear = 1.0
-                    + sign.tried(route, |tries| tries.total().into()) * if sign.is_detour(route) { 0.7 } else { 0.35 };
-                // Few bugs need more than three faults.
-                let depth = 1.0 + route.faults().saturating_sub(2) as f64;
-                let cost = depth * (1.0 + route.seconds() / (3.0 * pace)).sqrt();
-                let luck = 0.85 + 0.3 * random.f64();
-                let worth = self.worth(sign, route) * luck / (wear * cost);
-                best = best.filter(|(_, highest)| *highest >= worth).or(Some((Place(number, position), worth)));
-            }
-        }
-        best
-    }
-
     /// An episode that follows the route, and ends it with the most promising fault that has been tried least.
     pub fn aim(&mut self, Place(number, position): Place, moves: &mut Moves) -> Option<(Vec<Step>, Aimed)> {
         let cue = self.cue_of(&self.all[number]);

@@ -153,8 +153,8 @@ impl Signs {
         });
     }
 
-    /// How long after an episode's first fault the other services last showed something that needs a fault.
-    pub fn last_reaction(&self, episode: &Episode) -> Option<f64> {
+    /// How long after an episode's first fault another service first showed something that needs a fault.
+    pub fn first_reaction(&self, episode: &Episode) -> Option<f64> {
         let fault = episode.actions.first()?;
         let is_reaction = |it: &&Sighting| {
             let is_other = !it.service.is_empty() && !fault.services.contains(&it.service);
@@ -164,7 +164,7 @@ impl Signs {
                     .get(&it.sign)
                     .is_some_and(|sign| !sign.comes_by_itself && !matches!(sign.what, What::NewEdges))
         };
-        episode.sightings.iter().rfind(is_reaction).map(|last| last.seconds - fault.seconds)
+        episode.sightings.iter().find(is_reaction).map(|first| first.seconds - fault.seconds)
     }
 
     /// What a trigger can wait for.
