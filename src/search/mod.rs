@@ -181,7 +181,7 @@ impl<'a> Search<'a> {
 
         // However much the signs promise, each kind of fault must get its chance to bring about others.
         let first_faults = memory.first_faults.total();
-        if first_faults < 2 * self.terrain.options.kinds.len() as u32 && 4 * first_faults < memory.signs.episodes {
+        if first_faults < self.terrain.options.kinds.len() as u32 + 3 && 5 * first_faults < memory.signs.episodes {
             return explore(moves.first_fault(&mut memory.first_faults, true));
         }
         let best = memory.signs.best_route(|_| true, pace, &mut dice);

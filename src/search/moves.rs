@@ -153,11 +153,11 @@ impl<'a> Moves<'a> {
             aims.extend(mentioned.map(|_| (Aim::Mentioned, 1.2)));
             return aims;
         }
-        aims.iter_mut().for_each(|(_, weight)| *weight *= 0.4);
+        aims.iter_mut().for_each(|(_, weight)| *weight *= 0.55);
         aims.extend((!route.down.contains(&route.service)).then_some((Aim::There, 1.0)));
         aims.extend(mentioned.map(|_| (Aim::Mentioned, 0.85)));
         let has_others = self.terrain.nodes.len() > route.down.len() + 1 + usize::from(mentioned.is_some());
-        aims.extend((has_cue && has_others).then_some((Aim::Others, if mentioned.is_some() { 0.3 } else { 0.55 })));
+        aims.extend((has_cue && has_others).then_some((Aim::Others, if mentioned.is_some() { 0.3 } else { 0.45 })));
         let last = route.steps.iter().filter_map(Step::fault).next_back();
         aims.extend(last.filter(|last| last.id != route.hit_by && route.down.is_empty()).map(|_| (Aim::Earlier, 0.5)));
         aims

@@ -82,7 +82,7 @@ impl Window {
     /// From 0 to 1: how likely it is that the service is in the middle of something.
     pub fn promise(self) -> f64 {
         let steadiness = f64::from(2 + 3 * self.steady) / f64::from(3 + 3 * self.steady + 2 * self.unsteady);
-        self.length.map_or(0.0, |length| steadiness * (1.2 - length).clamp(0.1, 1.0))
+        self.length.map_or(0.0, |length| steadiness.powi(2) * (1.2 - length).clamp(0.1, 1.0))
     }
 }
 

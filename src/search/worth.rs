@@ -15,7 +15,7 @@ impl Signs {
         let mut best: Option<(Place, f64)> = None;
         for (number, sign) in self.all.values().enumerate().filter(|(_, sign)| is_meant(sign)) {
             for (position, route) in sign.routes.iter().enumerate() {
-                let wear_of_a_try = if sign.is_detour(route) { 0.7 } else { 0.35 };
+                let wear_of_a_try = if sign.is_detour(route) { 0.7 } else { 0.3 };
                 let wear = 1.0 + wear_of_a_try * sign.tried(route, |tries| tries.total().into());
                 // Few bugs need more than three faults.
                 let depth = 1.0 + route.faults().saturating_sub(2) as f64;
@@ -41,7 +41,7 @@ impl Signs {
             What::NewEdges => 0.3 * rarity,
             // What a service says again and again under a fault is a complaint.
             _ if route.repeats > 1 && !sign.is_routine => 0.45 * rarity,
-            _ => rarity * (0.5 + 0.9 * sign.window.promise()),
+            _ => rarity * (0.5 + 1.2 * sign.window.promise()),
         }
     }
 
@@ -49,7 +49,11 @@ impl Signs {
     fn rarity_of_state(&self, sign: &Sign, route: &Route) -> f64 {
         // What a plain fault brings about may be rare only because that fault has been.
         let most_if_plain = 1.2 + f64::from(self.episodes) / 200.0;
-        let most = if route.is_aimed() { MOST_RARITY } else { most_if_plain };
+        let most = match (route.is_aimed(), route.faults()) {
+            (false, _) => most_if_plain,
+            (true, 1) => most_if_plain + 0.6,
+            (true, _) => MOST_RARITY,
+        };
         let own = sign.rarity(self.episodes);
         if !sign.is_detour(route) {
             return sign.standing(route) * own.min(most);
@@ -75,13 +79,14 @@ impl Sign {
         self.routes.iter().map(|other| relevance(other) * measure(&other.tries)).sum()
     }
 
-    /// The place of the one to forget. It is neither the first nor the newest, which has yet to have its chance.
+    /// The place of the one to forget, other than the newest. To forget a plain one would be to forget what was tried there.
     pub fn least_route(&self) -> usize {
         let worth = |at: &usize| {
             let route = &self.routes[*at];
-            self.standing(route) * route.reliability() / f64::from(1 + route.tries.total())
+            let is_worth_knowing = route.tries.total() > 0 && !self.is_detour(route);
+            self.standing(route) * route.reliability() + if is_worth_knowing { 2.0 } else { 0.0 }
         };
-        (1..self.routes.len() - 1).min_by(|a, b| worth(a).total_cmp(&worth(b))).unwrap_or_default()
+        (0..self.routes.len() - 1).min_by(|a, b| worth(a).total_cmp(&worth(b))).unwrap_or_default()
     }
 
     /// There is a plainer way, so this one is worth taking only for the state that it leaves the system in.
@@ -94,8 +99,8 @@ impl Sign {
     fn standing(&self, route: &Route) -> f64 {
         match (self.is_detour(route), route.is_aimed()) {
             // Chance would seldom get there.
-            (false, true) => 1.3,
-            (false, false) => 1.0,
+            (false, true) if route.faults() > 1 => 1.3,
+            (false, _) => 1.0,
             (true, true) if !self.is_routine => 0.5,
             (true, _) => 0.25,
         }
