@@ -39,7 +39,7 @@ pub(super) struct Sign {
     /// The fewest faults that it has followed.
     pub fewest_faults: Option<usize>,
     /// Whether it has come without any fault, and whether it keeps doing so.
-    comes_by_itself: bool,
+    pub comes_by_itself: bool,
     pub is_routine: bool,
     pub window: Window,
     pub routes: Vec<Route>,

@@ -41,7 +41,11 @@ impl Signs {
             What::NewEdges => 0.3 * rarity,
             // What a service says again and again under a fault is a complaint.
             _ if route.repeats > 1 && !sign.is_routine => 0.45 * rarity,
-            _ => rarity * (0.5 + 1.2 * sign.window.promise()),
+            _ => {
+                // A bystander that reacts has changed its state, even if it never says when that is done.
+                let least = if route.hit_by.is_none() && !sign.comes_by_itself { 0.8 } else { 0.5 };
+                rarity * (least + (1.7 - least) * sign.window.promise())
+            }
         }
     }
 
