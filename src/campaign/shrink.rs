@@ -124,10 +124,16 @@ pub fn evidence_of(steps: &[Step], results: &Results, marks: &[Mark], property: 
     let failure = failure_of(results, property);
     let timeline = results.timelines.get(failure.map_or(0, |first| first.timeline));
     let faults = timeline.iter().flat_map(|timeline| &timeline.faults);
-    let in_time =
+    let mut in_time =
         faults.filter(|fault| !fault.services.is_empty() && failure.is_none_or(|first| fault.start <= first.seconds));
-    let hit = in_time.filter_map(|fault| Some((fault.id.clone()?, fault.services.clone()))).collect();
-    Evidence { hit, anchors: search::anchors(steps, marks, nodes), nodes: nodes.into(), is_flaky: false }
+    let hit = in_time.clone().filter_map(|fault| Some((fault.id.clone()?, fault.services.clone()))).collect();
+    // A write is usually lost soon after it was made, and may be missed only much later.
+    let anomalies = results.histories.iter().flat_map(|history| &history.finding.anomalies);
+    let written =
+        anomalies.flat_map(|anomaly| &anomaly.witness.operations).filter_map(|it| it.seconds).reduce(f64::min);
+    let suspect =
+        written.and_then(|written| in_time.find(|fault| fault.end.is_none_or(|end| end > written))?.id.clone());
+    Evidence { hit, suspect, anchors: search::anchors(steps, marks, nodes), nodes: nodes.into(), is_flaky: false }
 }
 
 impl<B: Backend> Shrinker<'_, B> {

@@ -6,6 +6,8 @@ use super::findings::Findings;
 use crate::record::{Event, FaultSpan, Header, Mode, RoleChange, SkipReason};
 use crate::schedule::{Family, FaultKind};
 
+pub const NONE_TOOK_EFFECT: &str = "faults were requested, and none took effect";
+
 /// How the faults of one kind have fared in a run.
 #[derive(Default)]
 pub struct Tally {

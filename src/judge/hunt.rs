@@ -1,6 +1,7 @@
 //! A hunt's verdict, from those of its timelines and from what came of their failures.
 
 use super::BuiltIn;
+use super::faults::NONE_TOOK_EFFECT;
 use crate::base::verdict::Verdict;
 use crate::record::hunt::{Hunt, Reach, Standing, Tally};
 use crate::record::{Results, Status};
@@ -62,6 +63,9 @@ fn missing_evidence(hunt: &Hunt) -> Vec<String> {
     let mut missing = Vec::new();
     if hunt.timelines < hunt.least_timelines {
         missing.push(format!("it takes {} timelines to run every command", hunt.least_timelines));
+    }
+    if !hunt.settings.faults.is_empty() && hunt.faults_injected() == 0 {
+        missing.push(NONE_TOOK_EFFECT.into());
     }
     for (kind, Tally { missed, .. }) in hunt.kinds_without_effect() {
         let may_be_broken = matches!(kind.family(), Family::Storage | Family::Custom) && missed >= FAIR_TRIES;

@@ -166,11 +166,11 @@ impl Judge {
         if self.timelines.is_empty() || self.scheduled.as_ref().map(Vec::len) != Some(self.timelines.len()) {
             findings.doubt("not every timeline of the schedule was run");
         }
-        if header.wants_faults && findings.faults_in_effect == 0 {
-            findings.doubt("faults were requested, and none took effect");
-        }
-        // A hunt asks that of all its timelines together.
+        // A hunt asks these of all its timelines together.
         if header.mode != Mode::Hunt {
+            if header.wants_faults && findings.faults_in_effect == 0 {
+                findings.doubt(faults::NONE_TOOK_EFFECT);
+            }
             faults::require_each_kind(findings);
         }
         if findings.conformed == 0 && self.timelines.iter().all(|timeline| timeline.commands.is_empty()) {

@@ -18,6 +18,8 @@ const AMPLE_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Evidence {
     /// The services that each hit. Those that had no effect, or began after the failure, are missing.
     pub hit: BTreeMap<String, Vec<String>>,
+    /// The one to suspect first, if not the last.
+    pub suspect: Option<String>,
     pub anchors: Vec<Anchor>,
     pub nodes: Vec<Node>,
     /// Whether the failure is known to come only sometimes.
@@ -100,6 +102,7 @@ pub fn lone_episodes(steps: &[Step], evidence: &Evidence) -> Vec<Candidate> {
         return Vec::new();
     }
     episodes.retain(|episode| episode.iter().any(|id| evidence.hit.contains_key(id)));
+    episodes.sort_by_key(|episode| evidence.suspect.as_ref().is_some_and(|id| episode.contains(id)));
     let candidate =
         |episode: &Vec<String>| Candidate::new(format!("only {}", episode.join(", ")), alone(steps, episode));
     episodes.iter().rev().take(3 * MOST_TRIED_OF_A_KIND).map(candidate).collect()

@@ -11,8 +11,6 @@ use crate::schedule::{Step, edit};
 const SHORTEST_QUIET: f64 = 0.9;
 const LONGEST_REST: f64 = 6.0;
 const FAILOVER_POLL: f64 = 0.5;
-/// A timeline in which no fault has come proves nothing, so it goes on for up to this many.
-const MOST_EPISODES_WITHOUT_FAULTS: usize = 6;
 
 #[derive(Default)]
 pub struct Walk {
@@ -21,7 +19,6 @@ pub struct Walk {
     planned: VecDeque<Step>,
     resting_since: Option<f64>,
     ends_at: f64,
-    has_hit: bool,
     /// The services that logged something as they started.
     talkers: BTreeSet<String>,
     /// When each of the episodes that are over began, and its steps.
@@ -84,9 +81,8 @@ impl Walk {
         }
         search.learn(episode, taken);
         self.past.push((episode.began, taken[episode.start..].to_vec()));
-        self.has_hit |= has_hit || search.terrain.options.kinds.is_empty();
-        let is_over =
-            (must_end || now >= self.ends_at) && (self.has_hit || self.past.len() >= MOST_EPISODES_WITHOUT_FAULTS);
+        // However short its budget, a hunt goes as far as one fault.
+        let is_over = (must_end || now >= self.ends_at) && (search.memory.timelines > 1 || self.past.len() > 1);
         if is_over { Vec::new() } else { self.begin(search.propose(), taken, now) }
     }
 
