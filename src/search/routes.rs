@@ -9,6 +9,7 @@ use super::signs::{Sign, Signs};
 use crate::schedule::{Effect, Fault, FaultKind, Step, edit};
 
 const MOST_ROUTES_TO_A_SIGN: usize = 16;
+const FEW_ROUTES: usize = 2;
 /// In a route to a sign that has another, and in the only one.
 const USUAL_FAULTS: usize = 3;
 const MOST_FAULTS: usize = 6;
@@ -151,7 +152,8 @@ fn likeness_of(fault: &Fault) -> u64 {
 }
 
 impl Sign {
-    pub fn offer(&mut self, route: Route) {
+    /// With `is_crowded`, it takes the place of another if the sign has a few.
+    pub fn offer(&mut self, route: Route, is_crowded: bool) {
         // With fewer faults it was one of several signs of a moment, and another stands for that.
         let is_covered = self.routes.is_empty() && self.fewest_faults.is_some_and(|fewest| fewest < route.faults());
         if is_covered || route.faults() > if self.routes.is_empty() { MOST_FAULTS } else { USUAL_FAULTS } {
@@ -165,7 +167,7 @@ impl Sign {
             return;
         }
         self.routes.push(route);
-        if self.routes.len() > MOST_ROUTES_TO_A_SIGN {
+        if self.routes.len() > if is_crowded { FEW_ROUTES } else { MOST_ROUTES_TO_A_SIGN } {
             self.routes.remove(self.least_route());
         }
     }

@@ -13,6 +13,8 @@ use crate::record::trail::Seen;
 use crate::schedule::{Cue, FaultKind, Step, edit};
 
 const MOST_SIGNS: usize = 5_000;
+/// Beyond this many in all, only signs that have few get more.
+const AMPLE_ROUTES: usize = 4_000;
 const MOST_SITUATIONS: usize = 100_000;
 /// In seconds. A trigger cannot tell apart the lines that one service logs within this time.
 const ONE_MOMENT: f64 = 0.025;
@@ -207,6 +209,7 @@ impl Signs {
         if does_damage(&steps[episode.start..]) {
             return;
         }
+        let is_crowded = self.all.values().map(|sign| sign.routes.len()).sum::<usize>() > AMPLE_ROUTES;
         let moments = self.moments(&sightings);
         for &(sighting, window) in &moments {
             let rarest = self.rarest_beside(sighting, &moments);
@@ -218,14 +221,14 @@ impl Signs {
             if let Some(route) =
                 Route::to_sighting(sighting, sign.is_routine, episode, steps).filter(|_| may_come_again)
             {
-                sign.offer(Route { rarest, ..route });
+                sign.offer(Route { rarest, ..route }, is_crowded);
             }
         }
         for actions in 1..=episode.actions.len() {
             let Some((kind, is_healed, route)) = Route::to_action(actions, episode, steps) else { continue };
             let sign =
                 self.all.entry(hash((&kind, is_healed))).or_insert(Sign::new(What::Step { kind, is_healed }, ""));
-            sign.offer(route);
+            sign.offer(route, is_crowded);
         }
     }
 
