@@ -38,8 +38,8 @@ fn assert_opens_whole<T: Stored + serde::Serialize>(sample: &str) {
 fn version_1_results_and_schedules_open_whole() {
     assert_opens_whole::<Smoke>("1/smoke-results.json");
     assert_opens_whole::<topo::campaign::RecoveryTime>("1/recovery.json");
-    assert_opens_whole::<topo::record::hunt::Hunt>("1/hunt.json");
-    assert_opens_whole::<topo::search::Memory>("1/search.json");
+    assert_opens_whole::<topo::record::hunt::Hunt>("1/hunt/hunt.json");
+    assert_opens_whole::<topo::search::Memory>("1/hunt/search.json");
     assert_opens_whole::<Results>("1/test-results.json");
     assert_opens_whole::<Results>("1/checked-results.json");
     let path = project_path("tests/stored/1/schedule.yml");
