@@ -44,8 +44,7 @@ pub struct Shrunk {
     pub faults: usize,
 }
 
-/// The earliest property that failed.
-fn failure_of(results: &Results) -> Option<String> {
+fn first_failed_property(results: &Results) -> Option<String> {
     symptoms::failures(results).first().map(|earliest| earliest.name.clone())
 }
 
@@ -56,7 +55,7 @@ pub async fn replay(
     recorded: Option<&Results>,
     repeat: usize,
 ) -> Result<Replays> {
-    let property = recorded.and_then(failure_of);
+    let property = recorded.and_then(first_failed_property);
     let has_failed =
         |results: &Results| results.failures().any(|failed| property.as_ref().is_none_or(|name| failed.name == *name));
     let mut worst = runner.run(script).await?.results;
@@ -80,14 +79,15 @@ pub async fn replay_shrunk(
 ) -> Result<Replays> {
     let script = Script::Given(schedule, Some(document));
     runner.check(&script).await?;
-    let mut failed = recorded.filter(|results| failure_of(results).is_some());
+    let mut failed = recorded.filter(|results| first_failed_property(results).is_some());
     for _ in 0..FIRST_TRIES {
         if failed.is_none() && !runner.interruption.has_come() {
-            failed = Some(runner.run(&script).await?.results).filter(|results| failure_of(results).is_some());
+            failed =
+                Some(runner.run(&script).await?.results).filter(|results| first_failed_property(results).is_some());
         }
     }
     let interrupted = || runner.interruption.has_come().then(|| Error::inconclusive("interrupted"));
-    let Some((property, results)) = failed.as_ref().and_then(failure_of).zip(failed.as_ref()) else {
+    let Some((property, results)) = failed.as_ref().and_then(first_failed_property).zip(failed.as_ref()) else {
         return Err(interrupted().unwrap_or(Error::input("this schedule does not fail, so there is nothing to shrink")));
     };
 

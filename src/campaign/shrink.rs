@@ -9,20 +9,21 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
 use super::symptoms::failure_of;
-use super::trials::{Terms, Trials, Tried};
+use super::trials::{Trials, Tried};
 use crate::backend::Backend;
+use crate::base::error::ErrorKind;
 use crate::base::progress::plural;
 use crate::judge::{BuiltIn, DID_NOT_END};
 use crate::record::Results;
 use crate::record::hunt::Effort;
 use crate::record::trail::{Mark, Trail};
-use crate::run::{Interruption, Limits, Script};
+use crate::run::{Interruption, Limits, Script, Terms};
 use crate::schedule::shrink::{self, Candidate, Evidence, FEWER_FAULTS, POLISH, Pass, STEADIER};
 use crate::schedule::{Node, Schedule, Step, edit};
 use crate::search;
 
 /// A schedule that fails less often than this gets a second, more patient, shrinking.
-pub const RELIABLE_PERCENT: usize = 90;
+const RELIABLE_PERCENT: usize = 90;
 /// In that one, an idea is given up after so many passing runs.
 const PATIENT_TRIES: usize = 3;
 /// Where the failure is that time ran out, only the last replays wait for the whole of it.
@@ -49,6 +50,10 @@ impl Measured {
     fn rate(&self) -> f64 {
         self.reproduced as f64 / self.replays.max(1) as f64
     }
+}
+
+pub fn is_reliable(reproduced: usize, replays: usize) -> bool {
+    100 * reproduced >= RELIABLE_PERCENT * replays
 }
 
 struct Shrinker<'a, B> {
@@ -79,13 +84,14 @@ pub async fn shrink(
 ) -> Measured {
     let Failing { schedule, property, results, marks } = failing;
     let evidence = evidence_of(&schedule.steps, results, marks, property, nodes);
-    let timeline = failure_of(results, property).map_or(0, |failure| failure.timeline);
+    let failure = failure_of(results, property);
+    let timeline = failure.map_or(0, |failure| failure.timeline);
     let steps = shrink::prepared(schedule.timelines().take(timeline + 1).last().unwrap_or_default());
     let mut best = Best { steps: steps.clone(), evidence };
     let mut limits = trials.runner.limits;
     if property == BuiltIn::Recovers.name() {
         limits.recovery = limits.recovery.min(HASTY_LIMIT);
-    } else if failure_of(results, property).is_some_and(|failure| failure.detail.contains(DID_NOT_END)) {
+    } else if failure.is_some_and(|failure| failure.detail.contains(DID_NOT_END)) {
         limits.command = limits.command.min(2 * HASTY_LIMIT);
     }
     let shrinker =
@@ -102,7 +108,7 @@ pub async fn shrink(
     let mut unpolished = best.clone();
     shrinker.sweep(&POLISH, 1, &mut best).await;
     let mut measured = shrinker.measure(&best, effort.replays).await;
-    if 100 * measured.reproduced < RELIABLE_PERCENT * measured.replays {
+    if !is_reliable(measured.reproduced, measured.replays) {
         // A cut may have passed by chance, and a polish failed by chance.
         unpolished.evidence.is_flaky = true;
         shrinker.sweep(&STEADIER, 1, &mut unpolished).await;
@@ -208,12 +214,18 @@ impl<B: Backend> Shrinker<'_, B> {
             if left == 0 {
                 self.trials.runner.progress.warn("--max-runs ran out, so a smaller schedule may exist");
             }
-            // A step may make no sense without a fault that was left out.
             let trail = Trail::default();
-            let tried = self.trials.run(&Script::Given(&schedule, None), terms, &trail).await.ok()?;
+            let tried = match self.trials.run(&Script::Given(&schedule, None), terms, &trail).await {
+                Ok(tried) if tried.fails(self.property) => tried,
+                // Any other error is that of a step which makes no sense without a fault that was left out.
+                Err(error) if error.kind == ErrorKind::Environment => {
+                    self.trials.runner.progress.warn(&error.message);
+                    return None;
+                }
+                _ => return None,
+            };
             let shown = evidence_of(&schedule.steps, tried.results(), &trail.take(), self.property, &known.nodes);
-            evidence =
-                Some(tried.fails(self.property).then_some((Evidence { is_flaky: known.is_flaky, ..shown }, tried))?);
+            evidence = Some((Evidence { is_flaky: known.is_flaky, ..shown }, tried));
         }
         evidence
     }

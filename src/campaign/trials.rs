@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tokio::time::Instant;
 
 use super::slots::Slots;
 use crate::backend::{Backend, Room};
@@ -14,7 +13,7 @@ use crate::base::files::{self, shown};
 use crate::judge::Judgement;
 use crate::record::Results;
 use crate::record::trail::Trail;
-use crate::run::{self, Interruption, Limits, Runner, Script, Trial};
+use crate::run::{self, Runner, Script, Terms, Trial};
 use crate::schedule::{SCHEDULE_FILE, Schedule};
 
 const PREFIX: &str = ".trial-";
@@ -24,14 +23,6 @@ pub struct Trials<'a, B> {
     /// Each gets a folder in this one.
     folder: PathBuf,
     pub slots: Slots,
-}
-
-/// What may end a trial early.
-#[derive(Clone, Copy)]
-pub struct Terms<'a> {
-    pub limits: Limits,
-    pub interruption: &'a Interruption,
-    pub deadline: Option<Instant>,
 }
 
 /// Its record goes with it, unless it is kept.
@@ -75,7 +66,7 @@ impl<'a, B: Backend> Trials<'a, B> {
     async fn perform(
         &self,
         script: &Script<'_>,
-        Terms { limits, interruption, deadline }: Terms<'_>,
+        terms: Terms<'_>,
         trail: &Trail,
         measures_room: bool,
     ) -> Result<Tried> {
@@ -85,7 +76,7 @@ impl<'a, B: Backend> Trials<'a, B> {
         let folder = made.or_environment(format_args!("cannot write in {}", shown(&self.folder)))?;
         let fit = |room| self.slots.fit(room, self.runner.progress);
         let on_room = measures_room.then_some(&fit as &dyn Fn(Room));
-        let trial = Trial { folder: folder.path(), limits, interruption, trail, deadline, on_room };
+        let trial = Trial { folder: folder.path(), terms, trail, on_room };
         Ok(Tried { judgement: self.runner.try_out(script, &trial).await?, folder })
     }
 }

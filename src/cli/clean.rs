@@ -4,12 +4,12 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::Outcome;
-use super::terminal::{Terminal, plural};
+use super::terminal::Terminal;
 use crate::backend::docker::engine::Engine;
 use crate::backend::docker::leftovers;
 use crate::base::error::Result;
 use crate::base::files::shown;
-use crate::base::progress::Progress;
+use crate::base::progress::{Progress, plural};
 
 #[derive(clap::Args)]
 pub struct Args {

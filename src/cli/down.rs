@@ -4,12 +4,12 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Outcome;
-use super::terminal::{Terminal, plural};
+use super::terminal::Terminal;
 use super::topology_args::NameArgs;
 use crate::backend::docker::engine::Engine;
 use crate::base::error::Result;
 use crate::base::files::shown;
-use crate::base::progress::Progress;
+use crate::base::progress::{Progress, plural};
 use crate::run::in_place::InPlace;
 use crate::run::standing::Scope;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::replay::{self, ShrinkArgs};
-use super::terminal::{Terminal, plural, printable};
+use super::terminal::{Terminal, printable};
 use super::test::{self, LimitArgs, WorkloadArgs};
 use super::topology_args::{HostArgs, SourceArgs};
 use super::{Outcome, outcome_of};
@@ -13,7 +13,7 @@ use crate::backend::docker::engine::Engine;
 use crate::base::duration::Period;
 use crate::base::error::{Context, Error, Result};
 use crate::base::files::{Stored, shown};
-use crate::base::progress::Progress;
+use crate::base::progress::{Progress, plural};
 use crate::base::verdict::Verdict;
 use crate::build::{Build, Workspace};
 use crate::campaign::{self, HuntOptions, Start, Test, TestOptions};

@@ -1,9 +1,10 @@
 use serde_json::json;
 
 use super::Outcome;
-use super::terminal::{Terminal, plural};
+use super::terminal::Terminal;
 use super::topology_args::SourceArgs;
 use crate::base::error::{ErrorKind, Result};
+use crate::base::progress::plural;
 use crate::build::settings::Settings;
 use crate::lint::{self, Goal, Severity};
 

@@ -1,7 +1,8 @@
 use super::Outcome;
-use super::terminal::{Terminal, plural, table};
+use super::terminal::{Terminal, table};
 use super::topology_args::SourceArgs;
 use crate::base::error::Result;
+use crate::base::progress::plural;
 use crate::plan::Service;
 use crate::{build, load};
 

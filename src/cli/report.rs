@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::Outcome;
-use super::terminal::{Terminal, plural, printable, table};
+use super::terminal::{Terminal, printable, table};
 use crate::base::error::{Error, Result};
 use crate::base::files::{Stored, shown};
-use crate::base::progress::Progress;
+use crate::base::progress::{Progress, plural};
 use crate::record::folder::{EVENTS_FILE, HUNT_FILE, LATEST_HUNT, REPORT_FILE, RESULTS_FILE};
 use crate::record::hunt::Hunt;
 use crate::record::{Property, Results, Smoke, Status};

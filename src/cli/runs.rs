@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::terminal::{Terminal, plural, table};
+use super::terminal::{Terminal, table};
 use super::{Outcome, outcome_of};
 use crate::antithesis::{Api, Endpoint, Findings, Run, RunFilter, Status};
 use crate::base::duration::Period;
 use crate::base::error::{Context, Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::http::Http;
+use crate::base::progress::plural;
 use crate::base::verdict::Verdict;
 use crate::build::settings::Settings;
 use crate::report::junit;

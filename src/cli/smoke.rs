@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use super::terminal::{Terminal, plural, table};
+use super::terminal::{Terminal, table};
 use super::topology_args::{SandboxArgs, SourceArgs};
 use super::{Outcome, advice, outcome_of};
 use crate::backend::docker::engine::Engine;
 use crate::base::duration::Period;
 use crate::base::error::{Error, Result};
-use crate::base::progress::Progress;
+use crate::base::progress::{Progress, plural};
 use crate::base::verdict::Verdict;
 use crate::campaign;
 use crate::record::{CommandResult, Smoke, Status, logs};

@@ -11,7 +11,6 @@ use crate::backend::Stream;
 use crate::base::environment::variable;
 use crate::base::error::Error;
 use crate::base::files;
-pub use crate::base::progress::plural;
 use crate::base::progress::{Progress, Silent, Task};
 
 pub struct Terminal {

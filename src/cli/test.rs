@@ -3,13 +3,14 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::terminal::{Terminal, plural, table};
+use super::terminal::{Terminal, table};
 use super::topology_args::{SandboxArgs, SourceArgs};
 use super::{Outcome, advice, matrix, outcome_of, report};
 use crate::backend::Backend;
 use crate::backend::docker::engine::Engine;
 use crate::base::duration::Period;
 use crate::base::error::Result;
+use crate::base::progress::plural;
 use crate::base::verdict::Verdict;
 use crate::base::yaml::Scalar;
 use crate::build::Workspace;

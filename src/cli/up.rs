@@ -3,12 +3,13 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Outcome;
-use super::terminal::{Terminal, plural};
+use super::terminal::Terminal;
 use super::topology_args::SourceArgs;
 use crate::backend::docker::engine::Engine;
 use crate::base::duration::Period;
 use crate::base::error::Result;
 use crate::base::files::shown;
+use crate::base::progress::plural;
 use crate::run::in_place::{InPlace, OldData};
 
 #[derive(clap::Args)]

@@ -25,12 +25,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::record::trail::Trail;
 pub use interruption::Interruption;
 use recorder::Recorder;
 pub use recorder::judge_again;
 pub use script::{Guide, Guided, Script, Survey};
-
 use tokio::time::Instant;
 
 use crate::backend::{Backend, Cluster, ClusterOptions, Listening, Room};
@@ -44,6 +42,7 @@ use crate::build::ImageSummary;
 use crate::judge::Judgement;
 use crate::plan::{Plan, Service, TestCommand};
 use crate::record::folder::{self, RESULTS_FILE};
+use crate::record::trail::Trail;
 use crate::record::{Event, EventLog, Header};
 use crate::report;
 use crate::schedule::{Cue, FaultKind, SCHEDULE_FILE, Schedule, Step};
@@ -82,13 +81,18 @@ pub enum Keeping {
 pub struct Trial<'a> {
     /// It exists, and is empty.
     pub folder: &'a Path,
-    pub limits: Limits,
-    pub interruption: &'a Interruption,
+    pub terms: Terms<'a>,
     pub trail: &'a Trail,
-    /// When to give up its steps.
-    pub deadline: Option<Instant>,
     /// It is told once the cluster is up.
     pub on_room: Option<&'a dyn Fn(Room)>,
+}
+
+/// What may end a trial early.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub limits: Limits,
+    pub interruption: &'a Interruption,
+    pub deadline: Option<Instant>,
 }
 
 /// What the timelines of one run share.
@@ -133,7 +137,7 @@ impl<B: Backend> Runner<'_, B> {
         trial: Option<&Trial<'_>>,
     ) -> Result<(Judgement, Result<()>)> {
         let (limits, progress, interruption) = match trial {
-            Some(trial) => (trial.limits, &Silent as &dyn Progress, trial.interruption),
+            Some(trial) => (trial.terms.limits, &Silent as &dyn Progress, trial.terms.interruption),
             None => (self.limits, self.progress, &self.interruption),
         };
         let recorder = Recorder::start(folder, self.header(script), progress)?;

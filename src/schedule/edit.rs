@@ -13,6 +13,11 @@ pub fn count_faults(steps: &[Step]) -> usize {
     steps.iter().filter_map(Step::fault).count()
 }
 
+/// Of the faults that have one.
+pub fn ids(steps: &[Step]) -> Vec<String> {
+    steps.iter().filter_map(|step| step.fault()?.id.clone()).collect()
+}
+
 /// The faults that these steps leave unhealed.
 pub fn in_force(steps: &[Step]) -> Vec<&Fault> {
     let mut faults = Vec::new();
@@ -21,7 +26,7 @@ pub fn in_force(steps: &[Step]) -> Vec<&Fault> {
 }
 
 /// Brings a list of the faults in force past one more step.
-pub fn track<'a>(in_force: &mut Vec<&'a Fault>, step: &'a Step) {
+pub(super) fn track<'a>(in_force: &mut Vec<&'a Fault>, step: &'a Step) {
     match step {
         Step::Inject(fault) => in_force.push(fault),
         Step::Heal(id) => in_force.retain(|fault| id != EVERYTHING && fault.id.as_ref() != Some(id)),

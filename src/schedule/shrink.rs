@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::edit::{self, IdleTime};
+use super::edit::{self, IdleTime, ids};
 use super::{Drive, Effect, Fault, NetworkFault, Node, Run, Shape, Step, TRIGGER, Targets, Trigger};
 use crate::plan::Prefix;
 
@@ -67,8 +67,8 @@ pub const STEADIER: [Pass; 2] = [with_triggers, no_heal_before_triggers];
 
 /// As the passes need it.
 pub fn prepared(steps: &[Step]) -> Vec<Step> {
-    let ids: BTreeSet<&String> = steps.iter().filter_map(|step| step.fault()?.id.as_ref()).collect();
-    edit::merge_waits(&if ids.len() == edit::count_faults(steps) { steps.to_vec() } else { edit::renumber(steps, 0) })
+    let are_all_named = BTreeSet::from_iter(ids(steps)).len() == edit::count_faults(steps);
+    edit::merge_waits(&if are_all_named { steps.to_vec() } else { edit::renumber(steps, 0) })
 }
 
 /// For keeping: a replay in which one of the faults that mattered is missed proves nothing.
@@ -83,10 +83,6 @@ pub fn finished(steps: &[Step], evidence: &Evidence) -> Vec<Step> {
     }
     let is_numbered = |id: &String| id.strip_prefix('f').is_some_and(|number| number.parse::<usize>().is_ok());
     if ids(&steps).iter().all(is_numbered) { edit::renumber(&steps, 0) } else { steps }
-}
-
-fn ids(steps: &[Step]) -> Vec<String> {
-    steps.iter().filter_map(|step| step.fault()?.id.clone()).collect()
 }
 
 fn alone(steps: &[Step], episode: &[String]) -> Vec<Step> {
@@ -276,6 +272,34 @@ fn fewer_commands(steps: &[Step], _: &Evidence) -> Vec<Candidate> {
 }
 
 fn is_driver(name: &str) -> bool {
-    let command = name.split_once('/').map_or("", |(_, command)| command);
-    Prefix::ALL.iter().any(|(prefix, text)| prefix.runs_under_faults() && command.starts_with(text))
+    name.split_once('/').and_then(|(_, command)| Prefix::of(command)).is_some_and(Prefix::runs_under_faults)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::schedule::FaultKind;
+    use crate::schedule::generate::tests::generate;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn exactly_the_faults_that_are_needed_are_left(seed: u32, needed in prop::collection::btree_set(1usize..9, 0..4)) {
+            let needed = Vec::from_iter(needed.iter().map(|number| format!("f{number}")));
+            let mut steps = prepared(&generate(seed, 120, 10, &FaultKind::DEFAULT).steps);
+            let hit = ids(&steps).into_iter().map(|id| (id, vec!["a".to_owned()])).collect();
+            let evidence = Evidence { hit, ..Evidence::default() };
+            for pass in FEWER_FAULTS {
+                let still_fails = |candidate: &Candidate| needed.iter().all(|id| ids(&candidate.steps).contains(id));
+                while let Some(smaller) = pass(&steps, &evidence).into_iter().find(still_fails) {
+                    let mut known = Default::default();
+                    prop_assert!(smaller.steps.iter().all(|step| step.problem(&mut known).is_none()));
+                    steps = smaller.steps;
+                }
+            }
+            prop_assert_eq!(ids(&steps), needed);
+        }
+    }
 }

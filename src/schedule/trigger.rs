@@ -35,8 +35,7 @@ pub struct Trigger {
     pub timeout: Option<Period>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Cue {
     Log(String),
     Role(String),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Cue, EVERYTHING, Fault, MENTIONED, Names, OTHERS, Schedule, Step, TRIGGER, Trigger};
 
 impl Schedule {
-    /// A sentence for each fault, and for each healing that comes before the last fault's end.
+    /// A sentence for each fault, and for each healing that ends one.
     pub fn in_words(&self) -> Vec<String> {
         let (mut sentences, mut waited, mut is_calm) = (Vec::new(), Duration::ZERO, true);
         for step in &self.steps {

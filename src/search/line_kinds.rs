@@ -21,7 +21,7 @@ const DATE_WORDS: [&str; 19] = [
 ];
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct LineKinds {
+pub(super) struct LineKinds {
     /// The places whose word varies, each by a hash of what comes before it.
     varying: BTreeSet<u64>,
     #[serde(skip)]

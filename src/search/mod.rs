@@ -24,7 +24,7 @@ use std::hash::{Hash, Hasher};
 pub use anchors::anchors;
 use episode::Episode;
 use fastrand::Rng;
-pub use line_kinds::LineKinds;
+use line_kinds::LineKinds;
 use moves::{Moves, Tries};
 use routes::Aimed;
 use serde::{Deserialize, Serialize};

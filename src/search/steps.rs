@@ -127,7 +127,7 @@ impl Moves<'_> {
 
     /// With a `window`, it fires somewhere in the middle of that.
     fn trigger(&mut self, cue: Cue, route: &Route, window: Option<f64>, is_retry: bool) -> Trigger {
-        let ids: Vec<String> = route.steps.iter().filter_map(|step| step.fault()?.id.clone()).collect();
+        let ids = edit::ids(&route.steps);
         let service = route.hit_by.clone().or(self.node(&route.service).is_none().then(|| route.service.clone()));
         let except = (service.is_none() && !ids.is_empty()).then(|| Names::from_iter(ids));
         let [service, except] = [service.map(Names::One), except].map(|names| names.filter(|_| !route.is_only_there));

@@ -6,7 +6,7 @@ use super::Hunter;
 use crate::backend::Backend;
 use crate::base::error::Result;
 use crate::base::progress::plural;
-use crate::campaign::shrink::{Failing, Measured, RELIABLE_PERCENT, evidence_of, shrink};
+use crate::campaign::shrink::{Failing, Measured, evidence_of, is_reliable, shrink};
 use crate::campaign::symptoms::{failure_of, failures, symptoms};
 use crate::campaign::trials::Tried;
 use crate::record::hunt::{Finding, Moment, Standing};
@@ -26,7 +26,7 @@ const MOST_MOMENTS: usize = 8;
 /// A failure of the finding with this number, to be followed up.
 pub struct Lead {
     number: usize,
-    /// The episode just before the failure, which is quick to try.
+    /// The episode that most likely caused it, which is quick to try alone.
     likeliest: Option<Schedule>,
     /// As it was planned, and with its faults as long as they really were.
     whole: [Schedule; 2],
@@ -124,7 +124,7 @@ impl<B: Backend> Hunter<'_, B> {
             let finding =
                 self.shown_by(tried, Finding { status: Standing::Confirmed, replays, reproduced: 1, ..known }, "");
             self.note_trouble(
-                finding.map(|finding| self.change(number, |known| *known = finding)).and_then(|()| self.save(None)),
+                finding.map(|finding| self.change(number, |known| *known = finding)).and_then(|()| self.save_so_far()),
             );
         };
         let (results, marks, effort) = (tried.results().clone(), trail.take(), self.record.borrow().settings.effort);
@@ -159,10 +159,9 @@ impl<B: Backend> Hunter<'_, B> {
         ));
         let shrunk = self.shown_by(example, Finding { status, replays, reproduced, ..known.clone() }, "")?;
 
-        let findings = &mut self.record.borrow_mut().findings;
+        let (findings, own_recipe) = (&mut self.record.borrow_mut().findings, recipe(&schedule));
         let has_same_cause = |other: &&mut Finding| {
-            let is_alike =
-                |(theirs, _): (Schedule, _)| recipe(&theirs).is_some() && recipe(&theirs) == recipe(&schedule);
+            let is_alike = |(theirs, _): (Schedule, _)| own_recipe.is_some() && recipe(&theirs) == own_recipe;
             other.number != number
                 && other.status == Standing::Shrunk
                 && Schedule::read(&other.schedule).is_ok_and(is_alike)
@@ -228,7 +227,7 @@ impl<B: Backend> Hunter<'_, B> {
 
 /// One that is still being followed up is not known to be.
 fn is_unreliable(finding: &Finding) -> bool {
-    finding.status != Standing::Confirmed && 100 * finding.reproduced < RELIABLE_PERCENT * finding.replays
+    finding.status != Standing::Confirmed && !is_reliable(finding.reproduced, finding.replays)
 }
 
 /// Its faults and their cues. `None` if they are so plain that two bugs may well need the same.

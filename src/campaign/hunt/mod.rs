@@ -15,7 +15,7 @@ use tokio::sync::SemaphorePermit;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::Instant;
 
-use super::trials::{Terms, Trials, Tried};
+use super::trials::{Trials, Tried};
 use crate::backend::Backend;
 use crate::base::duration::Period;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -26,7 +26,7 @@ use crate::base::verdict::Verdict;
 use crate::record::folder::{HUNT_FILE, REPORT_FILE, SEARCH_FILE};
 use crate::record::hunt::{Hunt, Settings};
 use crate::record::trail::Trail;
-use crate::run::{Guide, Guided, Runner, Script};
+use crate::run::{Guide, Guided, Runner, Script, Terms};
 use crate::schedule::{Family, FaultKind, Frame, GeneratorOptions, Node, Schedule, Step};
 use crate::search::{Search, Walk};
 use crate::{judge, report};
@@ -72,7 +72,7 @@ pub async fn hunt(runner: &Runner<'_, impl Backend>, start: Start<'_>, options: 
     let follow_up = async {
         while let Some(lead) = to_follow.recv().await {
             let followed = hunter.follow_up(lead).await;
-            hunter.note_trouble(followed.and_then(|()| hunter.save(None)));
+            hunter.note_trouble(followed.and_then(|()| hunter.save_so_far()));
         }
     };
     // A cluster is removed only if its run goes to its end, so neither may be dropped for the other's error.
@@ -81,7 +81,7 @@ pub async fn hunt(runner: &Runner<'_, impl Backend>, start: Start<'_>, options: 
     let trouble = hunter.trouble.take();
     let why_early =
         trouble.as_ref().map(|error| &*error.message).or(runner.interruption.has_come().then_some("interrupted"));
-    hunter.save(Some(why_early))?;
+    hunter.save(why_early)?;
     match (trouble, hunter.record.into_inner()) {
         (Some(error), record) if record.findings.is_empty() => Err(error),
         (_, record) => Ok(record),
@@ -131,7 +131,9 @@ impl<B: Backend> Hunter<'_, B> {
                 Some(()) = running.next() => {}
                 slot = &mut next_slot => {
                     next_slot = Box::pin(self.trials.slots.one());
-                    if !self.is_search_over() {
+                    // The timeline that has just freed this slot may have left a failure to confirm.
+                    tokio::task::yield_now().await;
+                    if !self.is_search_over() && !self.trials.slots.is_draining() {
                         running.push(self.run_timeline(slot, &leads));
                     }
                 }
@@ -167,7 +169,7 @@ impl<B: Backend> Hunter<'_, B> {
         guide.walk.into_inner().finish(&mut self.search.borrow_mut(), trail.take());
         self.plot_states();
         let new_states = self.search.borrow().states().saturating_sub(states);
-        self.note_trouble(self.take_outcome(outcome, began, new_states, leads).and_then(|()| self.save(None)));
+        self.note_trouble(self.take_outcome(outcome, began, new_states, leads).and_then(|()| self.save_so_far()));
     }
 
     /// With how many of its steps come before the faults.
@@ -261,11 +263,14 @@ impl<B: Backend> Hunter<'_, B> {
         self.task.set_status(&format!("of {budget}; timelines {timelines}, states {states}, findings {findings}"));
     }
 
-    /// `ending` has why it ended early, if it did, and is `None` until it ends.
-    fn save(&self, ending: Option<Option<&str>>) -> Result<()> {
+    fn save_so_far(&self) -> Result<()> {
+        self.save(Some("the hunt did not end: it was killed, or is still going"))
+    }
+
+    fn save(&self, why_early: Option<&str>) -> Result<()> {
         let record = &mut *self.record.borrow_mut();
         record.seconds = self.seconds();
-        judge::hunt::judge(record, ending.unwrap_or(Some("the hunt did not end: it was killed, or is still going")));
+        judge::hunt::judge(record, why_early);
         self.search.borrow().memory.save(&self.folder.join(SEARCH_FILE))?;
         record.save(&self.folder.join(HUNT_FILE))?;
         write_report(record, &self.folder, self.trials.runner.catalog)

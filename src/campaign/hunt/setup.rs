@@ -118,7 +118,7 @@ impl<'a, B: Backend> Hunter<'a, B> {
             task: runner.progress.begin("Hunting", None),
         };
         hunter.trials.remove_leftovers();
-        hunter.save(None)?;
+        hunter.save_so_far()?;
         Ok((hunter, lock))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::terminal::{Terminal, plural};
+use super::terminal::Terminal;
 use super::test::LimitArgs;
 use super::topology_args::SandboxArgs;
 use super::{Outcome, advice, outcome_of, report};
@@ -14,7 +14,7 @@ use crate::backend::docker::engine::Engine;
 use crate::base::catalog::{DataFolder, Folder};
 use crate::base::error::{Error, Result};
 use crate::base::files::shown;
-use crate::base::progress::Progress;
+use crate::base::progress::{Progress, plural};
 use crate::base::yaml::Document;
 use crate::build::{RunChanges, Wanted};
 use crate::campaign::{self, Replays, Shrinking, Shrunk};

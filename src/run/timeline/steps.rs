@@ -37,7 +37,7 @@ impl<C: Cluster> Timeline<'_, C> {
                 _ => self.take_all(&numbered).await,
             }
         };
-        let deadline = self.run.trial.and_then(|trial| trial.deadline);
+        let deadline = self.run.trial.and_then(|trial| trial.terms.deadline);
         tokio::select! {
             biased;
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {

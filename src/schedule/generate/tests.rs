@@ -2,18 +2,18 @@ use std::collections::HashSet;
 
 use proptest::prelude::*;
 
-use super::super::{EVERYTHING, Target};
+use super::super::{Target, edit};
 use super::*;
 use crate::base::duration::Period;
 use crate::base::yaml::Document;
 
-pub fn plan_with_leader() -> Plan {
+fn plan_with_leader() -> Plan {
     let mut plan = Plan::new("t".into(), Vec::new(), Document::parse("t.yml".to_owned(), String::new()).unwrap());
     (plan.probes.roles, plan.probes.role_names) = (Some(Vec::new()), vec!["leader".into()]);
     plan
 }
 
-fn generate(seed: u32, seconds: u64, recovery_seconds: u64, kinds: &[FaultKind]) -> Schedule {
+pub fn generate(seed: u32, seconds: u64, recovery_seconds: u64, kinds: &[FaultKind]) -> Schedule {
     let duration = Duration::from_secs(seconds);
     let pace = Pace::new(None, None, Duration::from_secs(recovery_seconds), duration);
     let options = GeneratorOptions { seed: seed.into(), duration, pace, kinds: kinds.into(), ..Default::default() };
@@ -24,12 +24,8 @@ fn generate(seed: u32, seconds: u64, recovery_seconds: u64, kinds: &[FaultKind])
 fn stretches(schedule: &Schedule) -> Vec<(Duration, Vec<&Fault>)> {
     let (mut active, mut stretches) = (Vec::<&Fault>::new(), Vec::new());
     for step in &schedule.steps {
-        match step {
-            Step::Inject(fault) => active.push(fault),
-            Step::Heal(id) => active.retain(|fault| fault.id.as_ref() != Some(id) && id != EVERYTHING),
-            Step::Wait(Wait::Time(time)) => stretches.push((*time, active.clone())),
-            _ => {}
-        }
+        edit::track(&mut active, step);
+        stretches.extend(step.length().map(|time| (time, active.clone())));
     }
     stretches
 }

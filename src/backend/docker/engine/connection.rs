@@ -83,7 +83,7 @@ impl Engine {
         Ok(if has_snapshotter { ImageStore::Containerd } else { ImageStore::Classic })
     }
 
-    /// That of the engine's machine, in bytes.
+    /// Those of the engine's machine. The memory is in bytes.
     pub async fn memory_and_cores(&self) -> Result<(u64, usize)> {
         let info = self.docker.info().await.or_environment("cannot ask about the engine")?;
         Ok((info.mem_total.unwrap_or_default().unsigned_abs(), info.ncpu.unwrap_or_default().max(1) as usize))
