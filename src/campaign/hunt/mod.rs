@@ -76,7 +76,7 @@ pub async fn hunt(runner: &Runner<'_, impl Backend>, start: Start<'_>, options: 
         }
     };
     // A cluster is removed only if its run goes to its end, so neither may be dropped for the other's error.
-    tokio::join!(hunter.search(leads), follow_up);
+    tokio::join!(biased; follow_up, hunter.search(leads));
 
     let trouble = hunter.trouble.take();
     let why_early =
