@@ -9,6 +9,8 @@ from topo_workload import Log, run
 
 logging.disable(logging.CRITICAL)
 
+NO_SUCH_MESSAGE = 10037
+
 
 class JetStream(Log):
     errors = (nats.errors.Error,)
@@ -37,8 +39,10 @@ class JetStream(Log):
             while len(records) < 10:
                 message = await self.stream.get_msg("log", max(offset, 1) + len(records))
                 records.append((message.seq, message.data))
-        except NotFoundError:
-            pass
+        except NotFoundError as error:
+            # After a restart, the cluster may also say that the stream is not found.
+            if error.err_code != NO_SUCH_MESSAGE:
+                raise
         return records
 
 
