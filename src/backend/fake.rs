@@ -37,6 +37,8 @@ pub struct Fake<'a> {
     pub on_act: fn(&FakeCluster, &str, Action),
     /// How long a node that was stopped takes to be healthy again.
     pub recovery: Duration,
+    /// How long the engine takes over a node that it has killed.
+    pub clearing_up: Duration,
     /// Whether the engine accepts faults and does nothing.
     pub ignores_faults: bool,
 }
@@ -246,6 +248,9 @@ impl Cluster for FakeCluster<'_> {
             Action::CutPower | Action::StallDisk(_) | Action::LimitCpu(_) | Action::MoveClock { .. } => {}
         }
         (self.fake.on_act)(self, node, action);
+        if action == Action::Kill && !self.fake.clearing_up.is_zero() {
+            sleep(self.fake.clearing_up).await;
+        }
         Ok(())
     }
 

@@ -101,6 +101,7 @@ impl System {
             on_exec: self.on_exec,
             on_act: self.on_act,
             recovery: Duration::ZERO,
+            clearing_up: Duration::ZERO,
             ignores_faults: self.ignores_faults,
         };
         let minute = Duration::from_secs(60);

@@ -1,7 +1,9 @@
 //! The state that a node's faults call for, and the way there from any other.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
+use futures_util::future::try_join_all;
 use tokio::time::Instant;
 
 use super::Injector;
@@ -9,6 +11,7 @@ use crate::backend::{Action, Cluster, Status};
 use crate::base::error::Result;
 use crate::record::Event;
 use crate::run::availability::Availability;
+use crate::run::recorder::Recorder;
 use crate::schedule::Effect;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -22,7 +25,18 @@ pub struct Condition {
     pub clock_milliseconds: i128,
 }
 
-impl<C: Cluster> Injector<'_, C> {
+/// One node's way from a condition to another. It can be made while the injector does something else.
+pub struct Change<'a, C> {
+    cluster: &'a C,
+    recorder: &'a Recorder<'a>,
+    node: String,
+    from: Condition,
+    to: Condition,
+    /// Whether the node, if it must stop, is given the time to.
+    is_gentle: bool,
+}
+
+impl<'a, C: Cluster> Injector<'a, C> {
     fn effects_on<'s>(&'s self, node: &'s String) -> impl Iterator<Item = &'s Effect> {
         self.injections
             .iter()
@@ -30,7 +44,7 @@ impl<C: Cluster> Injector<'_, C> {
             .map(|injection| &injection.fault.effect)
     }
 
-    pub(super) fn wanted_condition(&self, node: &String) -> Condition {
+    fn wanted_condition(&self, node: &String) -> Condition {
         let mut wanted = Condition::default();
         for effect in self.effects_on(node) {
             wanted.is_down |= effect.keeps_down();
@@ -56,8 +70,40 @@ impl<C: Cluster> Injector<'_, C> {
         }
     }
 
-    pub(super) async fn change(&self, node: &String, to: Condition, nodes: &RefCell<Availability>) -> Result<()> {
-        let from = self.conditions[node];
+    pub(super) fn change(&self, node: &String, to: Condition) -> Change<'a, C> {
+        let mut stops = self.effects_on(node).filter(|effect| effect.keeps_down());
+        let is_gentle = stops.all(|effect| matches!(effect, Effect::Stop | Effect::Restart));
+        let Self { cluster, recorder, .. } = *self;
+        Change { cluster, recorder, node: node.clone(), from: self.conditions[node], to, is_gentle }
+    }
+
+    /// Brings every node to the condition that its faults now call for.
+    pub(super) fn change_all<'n>(
+        &self,
+        nodes: &'n RefCell<Availability>,
+    ) -> impl Future<Output = Result<()>> + use<'a, 'n, C> {
+        // Whoever joins a namespace stops before its owner, and starts after it.
+        let mut waves: BTreeMap<isize, Vec<_>> = BTreeMap::new();
+        for (node, wanted) in self.wanted_conditions() {
+            let wave = self.sharing.depth(&node) as isize * if wanted.is_down { -1 } else { 1 };
+            waves.entry(wave).or_default().push(self.change(&node, wanted));
+        }
+        async move {
+            for wave in waves.into_values() {
+                try_join_all(wave.iter().map(|change| change.make(nodes))).await?;
+            }
+            Ok(())
+        }
+    }
+
+    pub(super) fn wanted_conditions(&self) -> BTreeMap<String, Condition> {
+        self.conditions.keys().map(|node| (node.clone(), self.wanted_condition(node))).collect()
+    }
+}
+
+impl<C: Cluster> Change<'_, C> {
+    pub async fn make(&self, nodes: &RefCell<Availability>) -> Result<()> {
+        let Self { ref node, from, to, is_gentle, .. } = *self;
         if to == from {
             return Ok(());
         }
@@ -87,7 +133,7 @@ impl<C: Cluster> Injector<'_, C> {
         }
         let is_started = from.is_down && !to.is_down && status == Status::Stopped;
         if is_started {
-            self.start_node(node, nodes).await?;
+            start_node(self.cluster, node, nodes).await?;
         }
         let is_stopping = to.is_down && status != Status::Stopped;
         if is_stopping {
@@ -96,10 +142,6 @@ impl<C: Cluster> Injector<'_, C> {
         if loses_power {
             act(Action::CutPower).await?;
         } else if is_stopping {
-            let is_gentle = self
-                .effects_on(node)
-                .filter(|effect| effect.keeps_down())
-                .all(|effect| matches!(effect, Effect::Stop | Effect::Restart));
             act(if is_gentle { Action::Stop } else { Action::Kill }).await?;
         }
         if to.is_paused && (status == Status::Running || is_started) {
@@ -116,12 +158,12 @@ impl<C: Cluster> Injector<'_, C> {
         }
         Ok(())
     }
+}
 
-    pub(super) async fn start_node(&self, node: &str, nodes: &RefCell<Availability>) -> Result<()> {
-        self.cluster.act(node, Action::Start).await?;
-        let mut nodes = nodes.borrow_mut();
-        nodes.exited.remove(node);
-        nodes.last_restart = Some(Instant::now());
-        Ok(())
-    }
+pub async fn start_node(cluster: &impl Cluster, node: &str, nodes: &RefCell<Availability>) -> Result<()> {
+    cluster.act(node, Action::Start).await?;
+    let mut nodes = nodes.borrow_mut();
+    nodes.exited.remove(node);
+    nodes.last_restart = Some(Instant::now());
+    Ok(())
 }

@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Injector;
+use super::conditions::start_node;
 use crate::backend::{Cluster, Output, Program, Status};
 use crate::base::duration::Period;
 use crate::base::error::{Error, Result};
@@ -143,7 +144,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
             return Ok(());
         }
         match self.cluster.status(target).await? {
-            Status::Stopped => self.start_node(target, nodes).await?,
+            Status::Stopped => start_node(self.cluster, target, nodes).await?,
             _ => self.recorder.emit(Event::NodeSpared { service: target.clone() }),
         }
         Ok(())

@@ -5,12 +5,15 @@ mod conditions;
 mod custom;
 mod damage;
 mod network;
+mod stops;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use conditions::Condition;
 use futures_util::future::try_join_all;
+use tokio::sync::MutexGuard;
+use tokio_util::sync::CancellationToken;
 
 use super::availability::Availability;
 use super::recorder::Recorder;
@@ -48,6 +51,8 @@ pub struct Injector<'a, C> {
     pub sharing: Sharing<'a>,
     /// Only the services that get faults. No other is ever touched.
     conditions: BTreeMap<String, Condition>,
+    /// For each node, what says that its latest stop is over.
+    stops: BTreeMap<String, CancellationToken>,
     /// A fault's number is its place here.
     pub injections: Vec<Injection>,
     /// Those of custom faults.
@@ -58,8 +63,8 @@ impl<'a, C: Cluster> Injector<'a, C> {
     pub fn new(cluster: &'a C, plan: &'a Plan, recorder: &'a Recorder<'a>) -> Self {
         let nodes = plan.services.iter().filter(|service| service.faults);
         let conditions = nodes.map(|service| (service.name.clone(), Condition::default())).collect();
-        let (injections, commands_run) = Default::default();
-        Self { cluster, plan, recorder, sharing: Sharing::of(plan), conditions, injections, commands_run }
+        let (stops, injections, commands_run) = Default::default();
+        Self { cluster, plan, recorder, sharing: Sharing::of(plan), conditions, stops, injections, commands_run }
     }
 
     pub fn is_calm(&self) -> bool {
@@ -74,9 +79,61 @@ impl<'a, C: Cluster> Injector<'a, C> {
         services
     }
 
-    pub async fn inject(&mut self, fault: &Fault, aimed: &[String], nodes: &RefCell<Availability>) -> Result<()> {
-        let services = self.reach(fault, aimed, nodes);
-        self.check(fault, aimed, &services, nodes).await?;
+    /// Returns the services that it has hit.
+    pub async fn inject(
+        mut this: MutexGuard<'_, Self>,
+        fault: &Fault,
+        aimed: &[String],
+        nodes: &RefCell<Availability>,
+    ) -> Result<Vec<String>> {
+        let services = this.reach(fault, aimed, nodes);
+        this.await_stops(|node| services.contains(node)).await;
+        this.check(fault, aimed, &services, nodes).await?;
+        let number = this.begin(fault, aimed, &services);
+        if let Some(custom) = this.custom(&fault.effect) {
+            if let Some(said) = this.inject_custom(number, custom, nodes).await? {
+                this.confirm(number, said);
+            }
+            if custom.is_instant() {
+                this.injections[number].targets.clear();
+            }
+            return this.settle(nodes).await.map(|()| services);
+        }
+
+        let before = statuses(this.cluster, &services).await?;
+        let were_held: Vec<bool> = services.iter().map(|node| this.conditions[node].is_down).collect();
+        let after;
+        if matches!(fault.effect, Effect::Kill | Effect::Stop | Effect::PowerLoss) {
+            (this, after) = Self::stop_meanwhile(this, &services, nodes).await?;
+        } else {
+            this.settle(nodes).await?;
+            after = statuses(this.cluster, &services).await?;
+        }
+        // A node that had crashed by itself shows nothing of this fault.
+        let has_stopped = |at: usize| after[at] == Status::Stopped && (before[at] != Status::Stopped || were_held[at]);
+        let detail = match &fault.effect {
+            // These may come into effect later, when a node starts.
+            Effect::Network(_) | Effect::DiskStall | Effect::Custom(_) => None,
+            Effect::PowerLoss => this.on_used_disk(number, aimed).await?,
+            Effect::Kill | Effect::Stop | Effect::Restart => (0..services.len()).any(has_stopped).then(String::new),
+            Effect::Pause => after.contains(&Status::Paused).then(String::new),
+            // The backend has read the setting back.
+            Effect::Throttle { .. } => after.contains(&Status::Running).then(String::new),
+            Effect::Clock { .. } => after.iter().any(|status| *status != Status::Stopped).then(String::new),
+            Effect::Disk(disk) => this.damage(disk, aimed, nodes).await?,
+        };
+        if let Some(detail) = detail {
+            this.confirm(number, detail);
+        }
+        if fault.effect.is_instant() {
+            this.injections[number].targets.clear();
+            this.settle(nodes).await?;
+        }
+        Ok(services)
+    }
+
+    /// Lists it, and returns its number.
+    fn begin(&mut self, fault: &Fault, aimed: &[String], services: &[String]) -> usize {
         let (number, description) = (self.injections.len(), fault.describe());
         self.recorder.say(format_args!("{description} on {}", services.join(", ")));
         let (id, kind, is_optional) = (fault.id.clone(), fault.kind(), fault.is_optional);
@@ -85,56 +142,22 @@ impl<'a, C: Cluster> Injector<'a, C> {
             id,
             kind,
             description,
-            services: services.clone(),
+            services: services.into(),
             is_optional,
         });
         self.injections.push(Injection {
             fault: fault.clone(),
-            services: services.clone(),
+            services: services.into(),
             start: self.recorder.now(),
             end: None,
             is_confirmed: false,
             aimed: aimed.into(),
-            targets: services.clone(),
+            targets: services.into(),
             unhealed: Vec::new(),
             healing: custom::Healing::Untried,
             exits_due: Vec::new(),
         });
-        if let Some(custom) = self.custom(&fault.effect) {
-            if let Some(said) = self.inject_custom(number, custom, nodes).await? {
-                self.confirm(number, said);
-            }
-            if custom.is_instant() {
-                self.injections[number].targets.clear();
-            }
-            return self.settle(nodes).await;
-        }
-
-        let before = self.statuses(&services).await?;
-        let were_held: Vec<bool> = services.iter().map(|node| self.conditions[node].is_down).collect();
-        self.settle(nodes).await?;
-        let after = self.statuses(&services).await?;
-        // A node that had crashed by itself shows nothing of this fault.
-        let has_stopped = |at: usize| after[at] == Status::Stopped && (before[at] != Status::Stopped || were_held[at]);
-        let detail = match &fault.effect {
-            // These may come into effect later, when a node starts.
-            Effect::Network(_) | Effect::DiskStall | Effect::Custom(_) => None,
-            Effect::PowerLoss => self.on_used_disk(number, aimed).await?,
-            Effect::Kill | Effect::Stop | Effect::Restart => (0..services.len()).any(has_stopped).then(String::new),
-            Effect::Pause => after.contains(&Status::Paused).then(String::new),
-            // The backend has read the setting back.
-            Effect::Throttle { .. } => after.contains(&Status::Running).then(String::new),
-            Effect::Clock { .. } => after.iter().any(|status| *status != Status::Stopped).then(String::new),
-            Effect::Disk(disk) => self.damage(disk, aimed, nodes).await?,
-        };
-        if let Some(detail) = detail {
-            self.confirm(number, detail);
-        }
-        if fault.effect.is_instant() {
-            self.injections[number].targets.clear();
-            self.settle(nodes).await?;
-        }
-        Ok(())
+        number
     }
 
     /// A fault of a disk that holds nothing tests nothing.
@@ -181,6 +204,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
     }
 
     pub async fn heal(&mut self, is_meant: impl Fn(&Fault) -> bool, nodes: &RefCell<Availability>) -> Result<()> {
+        self.await_stops(|_| true).await;
         for injection in self.injections.iter_mut().filter(|injection| is_meant(&injection.fault)) {
             injection.targets.clear();
         }
@@ -192,6 +216,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
         if !self.conditions.contains_key(service) {
             return Err(Error::input(format!("{service} gets no faults, so it is never down")));
         }
+        self.await_stops(|_| true).await;
         for owner in self.sharing.owners(service) {
             if self.cluster.status(owner).await? == Status::Stopped {
                 return Err(Error::input(format!(
@@ -210,7 +235,7 @@ impl<'a, C: Cluster> Injector<'a, C> {
         for node in starting.iter().rev().filter(|_| has_stopped) {
             // After a crash, the others are still in the namespace that it left.
             let down = Condition { is_down: true, is_paused: false, is_stalled: false, ..self.conditions[node] };
-            self.change(node, down, nodes).await?;
+            self.change(node, down).make(nodes).await?;
             self.conditions.insert(node.clone(), down);
         }
         self.recorder.say(format_args!("starting {service}"));
@@ -218,18 +243,8 @@ impl<'a, C: Cluster> Injector<'a, C> {
     }
 
     async fn settle(&mut self, nodes: &RefCell<Availability>) -> Result<()> {
-        let wanted: BTreeMap<String, Condition> =
-            self.conditions.keys().map(|node| (node.clone(), self.wanted_condition(node))).collect();
-        // Whoever joins a namespace stops before its owner, and starts after it.
-        let mut waves: BTreeMap<isize, Vec<_>> = BTreeMap::new();
-        for (node, condition) in &wanted {
-            let wave = self.sharing.depth(node) as isize * if condition.is_down { -1 } else { 1 };
-            waves.entry(wave).or_default().push(self.change(node, *condition, nodes));
-        }
-        for wave in waves.into_values() {
-            try_join_all(wave).await?;
-        }
-        self.conditions = wanted;
+        self.change_all(nodes).await?;
+        self.conditions = self.wanted_conditions();
         for number in self.cluster.set_links(&self.wanted_links(nodes)).await? {
             self.confirm(number, String::new());
         }
@@ -264,8 +279,8 @@ impl<'a, C: Cluster> Injector<'a, C> {
             self.recorder.emit(Event::FaultConfirmed { fault: number, detail });
         }
     }
+}
 
-    async fn statuses(&self, services: &[String]) -> Result<Vec<Status>> {
-        try_join_all(services.iter().map(|node| self.cluster.status(node))).await
-    }
+async fn statuses(cluster: &impl Cluster, services: &[String]) -> Result<Vec<Status>> {
+    try_join_all(services.iter().map(|node| cluster.status(node))).await
 }

@@ -38,10 +38,11 @@ impl<C: Cluster> Injector<'_, C> {
     /// So that `fault`, if it is a network fault, takes only milliseconds when its time comes.
     pub async fn prepare(&self, fault: &Fault) -> Result<()> {
         let nodes = self.conditions.keys().chain(&fault.clients.inside).chain(&fault.clients.outside);
-        match fault.effect {
-            Effect::Network(_) => self.cluster.prepare_links(&self.owners(nodes)).await,
-            _ => Ok(()),
+        if matches!(fault.effect, Effect::Network(_)) {
+            self.await_stops(|_| true).await;
+            self.cluster.prepare_links(&self.owners(nodes)).await?;
         }
+        Ok(())
     }
 
     fn owners<'n>(&self, nodes: impl Iterator<Item = &'n String>) -> Vec<String> {

@@ -56,6 +56,7 @@ struct System {
     on_start: fn(&FakeCluster),
     on_exec: Behaviour,
     recovery: Duration,
+    clearing_up: Duration,
     ignores_faults: bool,
 }
 
@@ -71,6 +72,7 @@ impl System {
             on_start: |cluster| cluster.write_message("client", SETUP_COMPLETE),
             on_exec: healthy,
             recovery: Duration::ZERO,
+            clearing_up: Duration::ZERO,
             ignores_faults: false,
         }
     }
@@ -85,7 +87,7 @@ impl System {
     }
 
     fn run(&self, script: &Script) -> Results {
-        let Self { on_start, on_exec, recovery, ignores_faults, ref plan, .. } = *self;
+        let Self { on_start, on_exec, recovery, clearing_up, ignores_faults, ref plan, .. } = *self;
         let minute = Duration::from_secs(60);
         let runner = Runner {
             backend: Fake {
@@ -95,6 +97,7 @@ impl System {
                 on_exec,
                 on_act: |_, _, _| (),
                 recovery,
+                clearing_up,
                 ignores_faults,
             },
             plan,

@@ -236,6 +236,27 @@ fn a_trigger_may_delay_its_fault_aim_it_at_the_others_and_follow_another() {
 }
 
 #[test]
+fn a_trigger_waits_for_a_kill_only_on_the_same_node() {
+    let mut system = System { clearing_up: Duration::from_secs(3), ..System::driven() };
+    system.on_start = |cluster| {
+        cluster.write_message("client", SETUP_COMPLETE);
+        cluster.print_after(1000, "b", "sending");
+        cluster.print_after(2000, "b", "reset by peer");
+    };
+    for first in
+        ["wait: 1s, inject: {fault: kill, target: a}", "inject: {fault: kill, target: a, when: {log: sending}}"]
+    {
+        for (second, start) in [("kill, target: b", 2.0), ("pause, target: b", 2.0), ("power_loss, target: a", 4.0)] {
+            let results = system.replay(&format!(
+                "drive: {{commands: [t]}}, {first}, inject: {{fault: {second}, when: {{log: reset}}}}"
+            ));
+            let starts = Vec::from_iter(results.timelines[0].faults.iter().map(|fault| fault.start.round()));
+            assert_eq!((results.verdict, starts), (Valid, vec![1.0, start]), "{first}, {second}");
+        }
+    }
+}
+
+#[test]
 fn a_fault_may_be_aimed_at_the_service_that_a_line_names() {
     let mut system = System::driven();
     system.on_start = |cluster| {

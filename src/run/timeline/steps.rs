@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::record::trail::Seen;
 use crate::record::{self, Event, SkipReason};
 use crate::run::Script;
+use crate::run::injector::Injector;
 use crate::schedule::{EVERYTHING, Ending, Fault, FaultKind, Step};
 
 const WORKER_PATIENCE: Duration = Duration::from_secs(30);
@@ -56,18 +58,24 @@ impl<C: Cluster> Timeline<'_, C> {
         Ok(())
     }
 
-    /// Takes the first of `rest`, or two if it may set off the second's trigger. Returns whether the run can go on.
+    /// Takes the first of `rest`, and beside it the faults whose triggers it may set off, each after the other.
+    /// Returns whether the run can go on.
     pub(super) async fn take_next(&self, rest: &mut &Steps<'_>) -> Result<bool> {
-        let steps = *rest;
-        if let [(_, step), (_, next), later @ ..] = steps
-            && next.triggered().is_some()
-            && may_set_off_trigger(step)
-        {
-            *rest = later;
-            return tokio::try_join!(biased; self.take(&steps[1..]), self.take(steps)).map(|_| true);
-        }
-        *rest = &steps[1..];
-        self.take(steps).await
+        let is_set_off = |(_, step): &&(usize, &Step)| may_set_off_trigger(rest[0].1) && step.triggered().is_some();
+        let row;
+        (row, *rest) = rest.split_at(1 + rest[1..].iter().take_while(is_set_off).count());
+        let aimed = Vec::from_iter(row.iter().map(|_| CancellationToken::new()));
+        let take = async |at: usize| {
+            if at > 0 && row[at - 1].1.triggered().is_some() {
+                aimed[at - 1].cancelled().await;
+            }
+            let _at_the_latest = aimed[at].drop_guard_ref();
+            let (position, step) = row[at];
+            let can_go_on = self.act(position, step, &aimed[at]).await;
+            can_go_on.map_err(|error| self.run.script.locate(position, error)).inspect(|_| self.emit(Event::StepTaken))
+        };
+        // A trigger must be listening before the step that may set it off begins.
+        Ok(!try_join_all((0..row.len()).rev().map(take)).await?.contains(&false))
     }
 
     pub(super) async fn take_all(&self, steps: &Steps<'_>) -> Result<bool> {
@@ -134,17 +142,8 @@ impl<C: Cluster> Timeline<'_, C> {
         }
     }
 
-    /// Takes the first of `steps`. Returns false if the later ones rest on a state that the system is not in.
-    async fn take(&self, steps: &Steps<'_>) -> Result<bool> {
-        let ((position, step), next) = (steps[0], steps.get(1).and_then(|(_, next)| next.triggered()));
-        let can_go_on =
-            self.act(position, step, next).await.map_err(|error| self.run.script.locate(position, error))?;
-        self.emit(Event::StepTaken);
-        Ok(can_go_on)
-    }
-
-    /// `next` is the step after it, if that has a trigger.
-    async fn act(&self, position: usize, step: &Step, next: Option<&Fault>) -> Result<bool> {
+    /// Returns false if the later steps rest on a state that the system is not in. A fault cancels `aimed` as it begins.
+    async fn act(&self, position: usize, step: &Step, aimed: &CancellationToken) -> Result<bool> {
         if matches!(step, Step::Heal(_) | Step::Start(_) | Step::Drive(_)) {
             self.leave_mark(|| Seen::Step { position, services: Vec::new() });
         }
@@ -152,7 +151,7 @@ impl<C: Cluster> Timeline<'_, C> {
             Step::Inject(fault) => {
                 let on_aim = |services: &[String]| {
                     self.leave_mark(|| Seen::Step { position, services: services.into() });
-                    next.filter(|_| fault.when.is_some()).into_iter().for_each(|next| self.arm(next));
+                    aimed.cancel();
                 };
                 let injected = self.inject(fault, on_aim).await;
                 injected.map_err(|error| error.within(format_args!("cannot inject {}", fault.kind())))
@@ -209,7 +208,7 @@ impl<C: Cluster> Timeline<'_, C> {
             Ok(()) => self.aim(fault).await?,
             Err(reason) => Err(reason),
         };
-        let mut injector = self.injector.lock().await;
+        let injector = self.injector.lock().await;
         if Instant::now() < self.quiet_until.get() && fault.kind() != FaultKind::Clock {
             aimed = Err(SkipReason::Quiet);
         }
@@ -222,9 +221,9 @@ impl<C: Cluster> Timeline<'_, C> {
         on_aim(aimed.as_deref().unwrap_or_default());
         match aimed {
             Ok(services) => {
-                injector.inject(fault, &services, &self.nodes).await?;
+                let hit = Injector::inject(injector, fault, &services, &self.nodes).await?;
                 if fault.effect.keeps_down() && !fault.effect.is_instant() {
-                    self.forget_threads(&injector.reach(fault, &services, &self.nodes)).await;
+                    self.forget_threads(&hit).await;
                 }
             }
             Err(reason) => {
@@ -242,9 +241,8 @@ impl<C: Cluster> Timeline<'_, C> {
     }
 }
 
-/// The next step's trigger must then be listening before this one begins.
 fn may_set_off_trigger(step: &Step) -> bool {
-    matches!(step, Step::Inject(_) | Step::Heal(_) | Step::Start(_) | Step::Run(_)) && step.triggered().is_none()
+    matches!(step, Step::Inject(_) | Step::Heal(_) | Step::Start(_) | Step::Run(_))
 }
 
 /// An `expect` is among them because the recovery probe might change the state that it looks at.

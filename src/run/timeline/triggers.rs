@@ -11,14 +11,13 @@ use crate::backend::{Cluster, whole_lines};
 use crate::base::error::Result;
 use crate::record::trail::Seen;
 use crate::record::{Assertion, AssertionKind, Event, SkipReason, logs};
-use crate::schedule::{Cue, Fault, MENTIONED, OTHERS, TRIGGER, Trigger, mention};
+use crate::schedule::{Cue, Fault, MENTIONED, OTHERS, TRIGGER, mention};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
 pub struct Triggers {
     armed: Option<Armed>,
-    fired: Option<oneshot::Receiver<Firing>>,
     outputs: HashMap<String, Followed>,
 }
 
@@ -45,20 +44,11 @@ struct Followed {
 }
 
 impl<C: Cluster> Timeline<'_, C> {
-    /// Starts to listen for the trigger of the next fault, unless it does already.
-    pub(super) fn arm(&self, fault: &Fault) {
-        let mut triggers = self.triggers.borrow_mut();
-        let Some(Trigger { count, .. }) = fault.when.clone().filter(|_| triggers.fired.is_none()) else { return };
-        let (fire, fired) = oneshot::channel();
-        (triggers.armed, triggers.fired) = (Some(Armed { fault: fault.clone(), count, fire }), Some(fired));
-    }
-
-    /// It listens from its first poll at the latest. Returns why the fault is skipped, if it is.
+    /// It listens from its first poll. Returns why the fault is skipped, if it is.
     pub(super) async fn await_trigger(&self, fault: &Fault) -> Result<Result<(), SkipReason>> {
-        self.arm(fault);
-        let (Some(trigger), Some(fired)) = (&fault.when, self.triggers.borrow_mut().fired.take()) else {
-            return Ok(Ok(()));
-        };
+        let Some(trigger) = &fault.when else { return Ok(Ok(())) };
+        let (fire, fired) = oneshot::channel();
+        self.triggers.borrow_mut().armed = Some(Armed { fault: fault.clone(), count: trigger.count, fire });
         self.injector.lock().await.prepare(fault).await?;
 
         let patience = trigger.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0);
