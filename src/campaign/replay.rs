@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::shrink::{Failing, Measured, shrink};
-use super::symptoms;
+use super::symptoms::{self, Sought};
 use super::trials::Trials;
 use crate::backend::Backend;
 use crate::base::error::{Error, Result};
@@ -91,7 +91,8 @@ pub async fn replay_shrunk(
         return Err(interrupted().unwrap_or(Error::input("this schedule does not fail, so there is nothing to shrink")));
     };
 
-    let failing = Failing { schedule: schedule.clone(), property: &property, results, marks: &[] };
+    let sought = &Sought::any_of(&property);
+    let failing = Failing { schedule: schedule.clone(), sought, results, marks: &[] };
     let (working_folder, name) = (runner.catalog.root(), &runner.plan.name);
     let trials = Trials::new(runner, folder::of_runs(working_folder, name), jobs);
     let nodes = script.survey(runner.plan, Vec::new(), &Silent)?.nodes;

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
-use super::symptoms::failure_of;
+use super::symptoms::{Sought, failure_of};
 use super::trials::{Trials, Tried};
 use crate::backend::Backend;
 use crate::base::error::ErrorKind;
@@ -32,7 +32,7 @@ const HASTY_LIMIT: Duration = Duration::from_secs(30);
 /// A schedule, and a run in which it failed.
 pub struct Failing<'a> {
     pub schedule: Schedule,
-    pub property: &'a str,
+    pub sought: &'a Sought,
     pub results: &'a Results,
     /// Of that run, if they are known.
     pub marks: &'a [Mark],
@@ -60,7 +60,7 @@ struct Shrinker<'a, B> {
     trials: &'a Trials<'a, B>,
     /// For all but its steps.
     outline: Schedule,
-    property: &'a str,
+    sought: &'a Sought,
     runs_left: Cell<usize>,
     /// For the attempts.
     limits: Limits,
@@ -82,7 +82,8 @@ pub async fn shrink(
     effort: Effort,
     on_smaller: &dyn Fn(Tried),
 ) -> Measured {
-    let Failing { schedule, property, results, marks } = failing;
+    let Failing { schedule, sought, results, marks } = failing;
+    let property = &*sought.property;
     let evidence = evidence_of(&schedule.steps, results, marks, property, nodes);
     let failure = failure_of(results, property);
     let timeline = failure.map_or(0, |failure| failure.timeline);
@@ -95,7 +96,7 @@ pub async fn shrink(
         limits.command = limits.command.min(2 * HASTY_LIMIT);
     }
     let shrinker =
-        Shrinker { trials, outline: schedule, property, runs_left: effort.most_runs.into(), limits, on_smaller };
+        Shrinker { trials, outline: schedule, sought, runs_left: effort.most_runs.into(), limits, on_smaller };
 
     shrinker.sweep(&FEWER_FAULTS, 1, &mut best).await;
     if marks.is_empty() && best.steps == steps {
@@ -216,7 +217,7 @@ impl<B: Backend> Shrinker<'_, B> {
             }
             let trail = Trail::default();
             let tried = match self.trials.run(&Script::Given(&schedule, None), terms, &trail).await {
-                Ok(tried) if tried.fails(self.property) => tried,
+                Ok(tried) if tried.shows(self.sought) => tried,
                 // Any other error is that of a step which makes no sense without a fault that was left out.
                 Err(error) if error.kind == ErrorKind::Environment => {
                     self.trials.runner.progress.warn(&error.message);
@@ -224,7 +225,8 @@ impl<B: Backend> Shrinker<'_, B> {
                 }
                 _ => return None,
             };
-            let shown = evidence_of(&schedule.steps, tried.results(), &trail.take(), self.property, &known.nodes);
+            let shown =
+                evidence_of(&schedule.steps, tried.results(), &trail.take(), &self.sought.property, &known.nodes);
             evidence = Some((Evidence { is_flaky: known.is_flaky, ..shown }, tried));
         }
         evidence
@@ -243,7 +245,7 @@ impl<B: Backend> Shrinker<'_, B> {
                 return;
             }
             match self.trials.run(&Script::Given(&schedule, None), self.trials.usual_terms(), &Trail::default()).await {
-                Ok(tried) if tried.fails(self.property) => {
+                Ok(tried) if tried.shows(self.sought) => {
                     reproduced.update(|count| count + 1);
                     example.set(Some(tried));
                 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::slots::Slots;
+use super::symptoms::Sought;
 use crate::backend::{Backend, Room};
 use crate::base::error::{Context, Result};
 use crate::base::files::{self, shown};
@@ -90,8 +91,8 @@ impl Tried {
         Ok(Schedule::read(&self.folder.path().join(SCHEDULE_FILE))?.0)
     }
 
-    pub fn fails(&self, property: &str) -> bool {
-        self.results().failures().any(|failed| failed.name == property)
+    pub fn shows(&self, sought: &Sought) -> bool {
+        sought.is_in(self.results())
     }
 
     /// Makes it an ordinary run's record, in place of whatever is at `path`.

@@ -1,4 +1,3 @@
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -48,8 +47,8 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = test::pace)]
     recovery_time: Option<Period>,
     /// End the search once this many findings are confirmed
-    #[arg(long, value_name = "N")]
-    max_findings: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    max_findings: Option<u16>,
     /// Replay each shrunk schedule this many times, to measure how often it fails
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: u32,
@@ -128,7 +127,7 @@ pub async fn run(args: Args, terminal: &Arc<Terminal>) -> Result<Outcome> {
     let options = HuntOptions {
         budget: args.budget,
         jobs: args.shrinking.jobs(),
-        most_findings: args.max_findings.map(NonZeroUsize::get),
+        most_findings: args.max_findings.map(usize::from),
     };
     let hunt = campaign::hunt(&runner, start, options).await?;
     show(&hunt, terminal);
@@ -150,8 +149,9 @@ fn find_hunt(named: Option<PathBuf>, source: &SourceArgs, workspace: &Workspace)
             latest(&source.plain_plan(workspace).ok_or_else(unnamed)?.name)
         }
     };
-    let record = Hunt::load(&folder.join(HUNT_FILE))?
-        .ok_or_else(|| Error::input(format!("there is no hunt in {}", shown(&folder))))?;
+    let record = Hunt::load(&folder.join(HUNT_FILE))?.ok_or_else(|| {
+        Error::input(format!("there is no hunt in {}", shown(&folder))).help("begin one without --resume")
+    })?;
     Ok((record, folder.canonicalize().or_input(shown(&folder))?))
 }
 

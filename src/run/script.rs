@@ -9,7 +9,7 @@ use crate::base::yaml::Document;
 use crate::composer;
 use crate::plan::{Plan, TestCommand};
 use crate::record::Mode;
-use crate::schedule::{Cue, Environment, Family, FaultKind, GeneratorOptions, Node, Pace, Schedule, Step};
+use crate::schedule::{Cue, Environment, FaultKind, GeneratorOptions, Node, Pace, Schedule, Step};
 
 pub enum Script<'a> {
     /// Every command of these templates, or of all, once and without faults.
@@ -155,10 +155,7 @@ impl Script<'_> {
             return Err(Error::input("every service is fault-free").help("add --faults none to run the tests anyway"));
         }
         let are_kinds_chosen = matches!(self, Self::Random { are_kinds_chosen: true, .. });
-        let is_barred = |kind: &mut FaultKind| {
-            let fewest = if kind.family() == Family::Network { 2 } else { 1 };
-            !are_kinds_chosen && nodes.iter().filter(|node| node.can_take(kind)).count() < fewest
-        };
+        let is_barred = |kind: &mut FaultKind| !are_kinds_chosen && !kind.has_targets_among(&nodes);
         let barred: Vec<String> = kinds.extract_if(.., is_barred).map(|kind| kind.to_string()).collect();
         if !barred.is_empty() && nodes.len() == 1 && nodes[0].can_stop {
             progress.note("Only one service gets faults, so there is no link for a network fault");

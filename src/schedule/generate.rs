@@ -75,6 +75,13 @@ impl Node {
     }
 }
 
+impl FaultKind {
+    pub fn has_targets_among(&self, nodes: &[Node]) -> bool {
+        let fewest = if self.family() == Family::Network { 2 } else { 1 };
+        nodes.iter().filter(|node| node.can_take(self)).count() >= fewest
+    }
+}
+
 /// A timeline's steps before its faults, and after them.
 #[derive(Clone, Default)]
 pub struct Frame {

@@ -27,6 +27,7 @@ fn a_hunt_finds_a_bug_behind_two_faults_and_its_schedule_replays() {
     assert!(folder.read("runs/journal/latest-hunt/report.html").contains("journal entries"));
     folder.run("topo replay runs/journal/latest-hunt").exits(2).says("a schedule for each finding");
     folder.run("topo hunt journal --resume --faults pause").exits(2).says("cannot be used with");
+    folder.run("topo hunt journal --faults kill,partition").exits(2).says("too few services can get partition");
     folder.run("topo hunt handover --resume").exits(2).says("there is no hunt in runs/handover/latest-hunt");
 }
 

@@ -7,7 +7,7 @@ use crate::backend::Backend;
 use crate::base::error::Result;
 use crate::base::progress::plural;
 use crate::campaign::shrink::{Failing, Measured, evidence_of, is_reliable, shrink};
-use crate::campaign::symptoms::{failure_of, failures, symptoms};
+use crate::campaign::symptoms::{Sought, failure_of, failures, symptoms};
 use crate::campaign::trials::Tried;
 use crate::record::hunt::{Finding, Moment, Standing};
 use crate::record::trail::Trail;
@@ -26,6 +26,7 @@ const MOST_MOMENTS: usize = 8;
 /// A failure of the finding with this number, to be followed up.
 pub struct Lead {
     number: usize,
+    sought: Sought,
     /// The episode that most likely caused it, which is quick to try alone.
     likeliest: Option<Schedule>,
     /// As it was planned, and with its faults as long as they really were.
@@ -51,7 +52,8 @@ impl Lead {
             Some(span.end? - span.start)
         };
         let stretched = with(edit::stretch(&schedule.steps, real_length));
-        Self { number, likeliest: likeliest.map(|it| with(it.steps)), whole: [schedule.clone(), stretched] }
+        let sought = Sought::as_in(results, property);
+        Self { number, sought, likeliest: likeliest.map(|it| with(it.steps)), whole: [schedule.clone(), stretched] }
     }
 }
 
@@ -63,7 +65,9 @@ impl<B: Backend> Hunter<'_, B> {
             |finding: &&Finding| finding.replays == 0 || (finding.status == Standing::Confirmed && shrinks);
         let lead = |finding: &Finding| {
             let schedule = Schedule::read(&finding.schedule)?.0;
-            Ok(Lead { number: finding.number, likeliest: None, whole: [schedule.clone(), schedule] })
+            let symptom = finding.symptoms.first().filter(|_| finding.status == Standing::Unconfirmed).cloned();
+            let sought = Sought { property: finding.property.clone(), symptom };
+            Ok(Lead { number: finding.number, sought, likeliest: None, whole: [schedule.clone(), schedule] })
         };
         self.record.borrow().findings.iter().filter(is_unfinished).map(lead).collect()
     }
@@ -76,7 +80,8 @@ impl<B: Backend> Hunter<'_, B> {
         if let Some(known) = findings.iter_mut().find(|known| known.symptoms.contains(&symptom)) {
             self.say(format_args!("{what}; failed as in finding {}", known.number));
             known.timelines += 1;
-            let is_worth_a_look = known.looks < MOST_LOOKS && is_unreliable(known) && tried.fails(&known.property);
+            let is_worth_a_look =
+                known.looks < MOST_LOOKS && is_unreliable(known) && tried.shows(&Sought::any_of(&known.property));
             known.looks += usize::from(is_worth_a_look);
             return Ok(is_worth_a_look.then(|| Lead::new(known.number, schedule, results, &known.property)));
         }
@@ -93,9 +98,22 @@ impl<B: Backend> Hunter<'_, B> {
         Ok(Some(lead))
     }
 
-    pub(super) async fn follow_up(&self, Lead { number, likeliest, whole }: Lead) -> Result<()> {
+    pub(super) async fn follow_up(&self, lead: Lead) -> Result<()> {
+        let (number, mut other) = (lead.number, None);
+        self.confirm_and_shrink(lead, &mut other).await?;
+        let Some(mut other) = other else { return Ok(()) };
+        if self.finding(number).is_some_and(|first| first.status == Standing::Unconfirmed) {
+            // The system may never fail in the same words twice.
+            other.sought.symptom = None;
+        }
+        self.confirm_and_shrink(other, &mut None).await
+    }
+
+    /// `other` gets the lead from a replay that fails the same property in another way.
+    async fn confirm_and_shrink(&self, lead: Lead, other: &mut Option<Lead>) -> Result<()> {
+        let Lead { number, sought, likeliest, whole } = lead;
         // It may have been joined to another, or settled by an earlier lead.
-        let Some(Finding { property, status, .. }) =
+        let Some(Finding { status, .. }) =
             self.finding(number).filter(|it| it.status != Standing::Shrunk || is_unreliable(it))
         else {
             return Ok(());
@@ -105,8 +123,14 @@ impl<B: Backend> Hunter<'_, B> {
         for (schedule, counts) in likeliest.iter().map(|schedule| (schedule, 0)).chain(wholes) {
             if confirmed.is_none() && !self.is_stopped() {
                 trail.take();
-                let outcome = self.trials.run_alone(&Script::Given(schedule, None), &trail).await;
-                confirmed = outcome.ok().filter(|tried| tried.fails(&property)).map(|tried| (schedule.clone(), tried));
+                let began = self.seconds();
+                match self.trials.run_alone(&Script::Given(schedule, None), &trail).await {
+                    Ok(tried) if tried.shows(&sought) => confirmed = Some((schedule.clone(), tried)),
+                    Ok(tried) if other.is_none() && tried.shows(&Sought::any_of(&sought.property)) => {
+                        *other = self.take_failure(tried, began, &format!("a replay of finding {number}"))?;
+                    }
+                    _ => {}
+                }
                 replays += if confirmed.is_some() { 1 } else { counts * usize::from(!self.is_stopped()) };
             }
         }
@@ -133,7 +157,7 @@ impl<B: Backend> Hunter<'_, B> {
             keep(tried, replays);
         }
         if effort.most_runs > 0 {
-            let failing = Failing { schedule, property: &property, results: &results, marks: &marks };
+            let failing = Failing { schedule, sought: &sought, results: &results, marks: &marks };
             self.take_shrunk(
                 number,
                 shrink(&self.trials, failing, &self.nodes, effort, &|tried| keep(tried, 1)).await,

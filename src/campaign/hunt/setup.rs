@@ -134,7 +134,11 @@ async fn begin(
     let (plan, working_folder) = (runner.plan, runner.catalog.root());
     let GeneratorOptions { seed, parallel, trace, ref environment, .. } = test.options.generator;
     let script = test.script(&test.options.generator);
-    let mut faults = script.survey(plan, commands.into(), runner.progress)?.kinds;
+    let Survey { kinds: mut faults, nodes, .. } = script.survey(plan, commands.into(), runner.progress)?;
+    if let Some(futile) = faults.iter().find(|kind| !kind.has_targets_among(&nodes)) {
+        let problem = format!("too few services can get {futile}");
+        return Err(Error::input(problem).help("leave it out of --faults; a network fault needs two that get faults"));
+    }
     let are_faults_chosen = !test.options.faults.is_empty();
     if !are_faults_chosen {
         faults.extend(storage_faults(runner, test).await?);

@@ -1,4 +1,4 @@
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use super::*;
 use crate::backend::Observation;
@@ -101,6 +101,25 @@ fn a_failure_that_does_not_come_back_is_listed_and_is_no_bug() {
     );
     let page = std::fs::read_to_string(hunt.record.join(REPORT_FILE)).unwrap();
     assert!(page.contains("&lt;b&gt;in time") && page.contains("<li>a lease runs out</li>") && !page.contains("<b>"));
+}
+
+#[test]
+fn another_crash_does_not_confirm_a_finding_but_other_words_in_it_may_vary() {
+    thread_local!(static LINES: RefCell<Vec<&'static str>> = RefCell::default());
+    let system = System::new(|cluster, node, action| {
+        if action == Action::Start {
+            let line = LINES.with_borrow_mut(|lines| if lines.len() > 1 { lines.remove(0) } else { lines[0] });
+            cluster.print_after(0, node, line);
+        }
+    });
+    let hunt = |lines: &[&'static str]| {
+        LINES.set(lines.into());
+        let findings = system.hunt(1, options(120, 1)).findings.into_iter();
+        Vec::from_iter(findings.map(|it| (it.failure.unwrap().detail.replace("time ", ""), it.status)))
+    };
+    let (rare, common) = ("panic: the ledger is corrupt", "panic: out of file handles");
+    assert_eq!(hunt(&[rare, common]), [(rare.into(), Standing::Unconfirmed), (common.into(), Standing::Shrunk)]);
+    assert_eq!(hunt(&["panic: the index is corrupt", rare]), [(rare.into(), Standing::Shrunk)]);
 }
 
 #[test]

@@ -1,6 +1,5 @@
 mod traces;
 
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -56,13 +55,13 @@ pub struct ShrinkArgs {
     #[arg(long, value_name = "N", default_value_t = 40)]
     pub max_runs: usize,
     /// How many timelines may run at once, up to two for each core; the default is one for each, and more while they are idle
-    #[arg(long, short, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: Option<u16>,
 }
 
 impl ShrinkArgs {
     pub fn jobs(&self) -> Option<usize> {
-        self.jobs.map(NonZeroUsize::get)
+        self.jobs.map(usize::from)
     }
 }
 
