@@ -1,15 +1,17 @@
 """Publishes messages to a stream with three replicas, and reads them back by their sequence."""
 
 import logging
+import time
 
 import nats
-from nats.js.errors import NotFoundError
+from nats.js.errors import NoStreamResponseError, NotFoundError
 
 from topo_workload import Log, run
 
 logging.disable(logging.CRITICAL)
 
 NO_SUCH_MESSAGE = 10037
+STREAM_DUE = time.monotonic() + 15
 
 
 class JetStream(Log):
@@ -40,10 +42,18 @@ class JetStream(Log):
                 message = await self.stream.get_msg("log", max(offset, 1) + len(records))
                 records.append((message.seq, message.data))
         except NotFoundError as error:
-            # After a restart, the cluster may also say that the stream is not found.
-            if error.err_code != NO_SUCH_MESSAGE:
+            is_at_end = error.err_code == NO_SUCH_MESSAGE
+            if not is_at_end and (self.is_driving or not await self.is_stream_lost()):
                 raise
         return records
+
+    async def is_stream_lost(self) -> bool:
+        """A restarted cluster may deny a stream that has a leader, or soon will."""
+        try:
+            await self.stream.publish("log", stream="another")  # A leader refuses this.
+        except NoStreamResponseError:
+            return time.monotonic() > STREAM_DUE
+        return False
 
 
 run(JetStream)
