@@ -18,8 +18,8 @@ from plumbing import (
     call,
     elements,
     every,
+    load_rows,
     log,
-    read_rows,
     serve,
 )
 
@@ -95,9 +95,7 @@ def follow():
         time.sleep(0.2)
 
 
-# A killed process may have left rows that it had not yet synced.
-append_rows("rows", [])
-rows = read_rows("rows")
+rows = load_rows("rows")
 log(f"starting with {len(rows)} rows")
 every(6, lambda: log(f"{len({key for key, _ in rows[:]})} keys are in use"))
 if NAME == "leader":

@@ -8,15 +8,20 @@ which leaves the tail a hole.
 import threading
 import time
 
-from plumbing import IS_FIXED, NAME, append_rows, call, elements, every, log, read_rows, serve
+from plumbing import (
+    IS_FIXED,
+    NAME,
+    append_rows,
+    call,
+    elements,
+    every,
+    load_rows,
+    log,
+    read_rows,
+    serve,
+)
 
 lock = threading.Lock()
-
-
-def load(name):
-    # A killed process may have left rows that it had not yet synced.
-    append_rows(name, [])
-    return read_rows(name)
 
 
 def be_tail():
@@ -34,7 +39,7 @@ def be_tail():
         with lock:
             return max(rows, default=-1) + 1
 
-    rows = dict(load("rows"))
+    rows = dict(load_rows("rows"))
     log(f"the tail is up with {len(rows)} rows")
     every(7, lambda: log(f"scrubbed {len(read_rows('rows'))} rows"))
     serve(put=put, read=read, end=end)
@@ -42,7 +47,7 @@ def be_tail():
 
 class Head:
     def __init__(self):
-        self.rows, self.is_linked = load("rows"), [True, *load("links")][-1]
+        self.rows, self.is_linked = load_rows("rows"), [True, *load_rows("links")][-1]
         log(f"the head is up with {len(self.rows)} rows")
         if self.rows:
             # One write at most was on its way down the chain.

@@ -14,6 +14,7 @@ from plumbing import (
     call,
     elements,
     every,
+    load_rows,
     log,
     read_rows,
     replace_rows,
@@ -36,9 +37,7 @@ def be_sink():
 
 class Source:
     def __init__(self):
-        # A killed process may have left rows that it had not yet synced.
-        append_rows("log", [])
-        self.rows, self.cursor = read_rows("log"), sum(read_rows("cursor"))
+        self.rows, self.cursor = load_rows("log"), sum(read_rows("cursor"))
         self.is_connected, self.sending = False, []
         log(f"the source is up with {len(self.rows)} rows")
 

@@ -10,15 +10,19 @@ import queue
 import threading
 import time
 
-from plumbing import IS_FIXED, NAME, append_rows, call, elements, every, log, read_rows, serve
+from plumbing import (
+    IS_FIXED,
+    NAME,
+    append_rows,
+    call,
+    elements,
+    every,
+    load_rows,
+    log,
+    serve,
+)
 
 MEMBERS = ["member1", "member2"]
-
-
-def load(name):
-    # A killed process may have left rows that it had not yet synced.
-    append_rows(name, [])
-    return read_rows(name)
 
 
 def be_member():
@@ -30,7 +34,7 @@ def be_member():
                 blocks[at] = block
             return blocks[at]
 
-    lock, blocks = threading.Lock(), dict(load("blocks"))
+    lock, blocks = threading.Lock(), dict(load_rows("blocks"))
     log(f"the member is up with {len(blocks)} blocks")
     every(6, lambda: log(f"{len(blocks)} blocks are allocated"))
     serve(put=put, scan=lambda: list(blocks.items()), ping=lambda: True)
@@ -101,7 +105,7 @@ def be_array():
         committed.wait()
 
     log("the array is starting")
-    blocks, waiting = assemble(load("parities")), queue.Queue()
+    blocks, waiting = assemble(load_rows("parities")), queue.Queue()
     rows = [row for block in blocks for row in decode(block)]
     log(f"the array is up with {len(blocks)} blocks")
     every(0.25, flush)

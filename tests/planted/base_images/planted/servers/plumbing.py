@@ -81,6 +81,12 @@ def append_rows(name, rows):
         os.fsync(file.fileno())
 
 
+def load_rows(name):
+    """A killed process may have left rows that it had not yet synced."""
+    append_rows(name, [])
+    return read_rows(name)
+
+
 def replace_rows(name, rows):
     (DATA / f"{name}.new").unlink(missing_ok=True)
     append_rows(f"{name}.new", rows)

@@ -17,6 +17,7 @@ from plumbing import (
     call,
     elements,
     every,
+    load_rows,
     log,
     read_rows,
     replace_rows,
@@ -39,9 +40,7 @@ def is_mirrored(batch):
 
 class Primary:
     def __init__(self):
-        # A killed process may have left rows that it had not yet synced.
-        append_rows("log", [])
-        self.rows, self.waiting, self.is_writable = read_rows("log"), queue.Queue(), True
+        self.rows, self.waiting, self.is_writable = load_rows("log"), queue.Queue(), True
         log(f"the primary is up with {len(self.rows)} rows")
 
     def add(self, *row):

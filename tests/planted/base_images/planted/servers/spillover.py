@@ -16,19 +16,13 @@ from plumbing import (
     call,
     elements,
     every,
+    load_rows,
     log,
-    read_rows,
     replace_rows,
     serve,
 )
 
 lock = threading.Lock()
-
-
-def load(name):
-    # A killed process may have left rows that it had not yet synced.
-    append_rows(name, [])
-    return read_rows(name)
 
 
 def be_spare():
@@ -44,7 +38,7 @@ def be_spare():
             rows[:] = kept
         log("released the spill")
 
-    rows = load("spill")
+    rows = load_rows("spill")
     log(f"the spare is up with {len(rows)} rows")
     every(7, lambda: log("the spare's disk is healthy"))
     serve(put=put, fetch=lambda: rows[:], release=release)
@@ -52,7 +46,7 @@ def be_spare():
 
 class Node:
     def __init__(self):
-        self.rows, self.disk = load("log"), ThreadPoolExecutor(1)
+        self.rows, self.disk = load_rows("log"), ThreadPoolExecutor(1)
         log(f"starting with {len(self.rows)} rows")
         # The spare may have rows from before a crash.
         self.is_spilling = True
